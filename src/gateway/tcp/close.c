@@ -49,10 +49,10 @@ static bool start_lingering(struct relay *relay)
         return false;
     }
     fair_share_take(&gateway->descriptors, label.guest_number);
-    sheaf_watch_free(relay->watch);
-    relay->watch = NULL;
+    poller_remove(relay->relays->guest->loop->poller, &relay->watch);
     relay->fd = -1;
     relay->host_readable = relay->host_writable = false;
+    list_remove(&relay->batch_node);
     return true;
 }
 

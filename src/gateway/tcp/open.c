@@ -46,6 +46,16 @@ static void copy_syn_fields(struct relay *relay, enum family family)
         queue_errors(relay, true);
 }
 
+static bool is_local(struct relays *relays, const struct sheaf_address *target)
+{
+    if (!address_equal(target, &relays->latest_target)) {
+        relays->latest_target = *target;
+        relays->is_latest_target_local =
+            host_network_route_to(relays->gateway, target).type == RTN_LOCAL;
+    }
+    return relays->is_latest_target_local;
+}
+
 static int open_socket(struct relay *relay, const struct sheaf_address *target)
 {
     struct gateway *gateway = relay->relays->gateway;
@@ -53,6 +63,8 @@ static int open_socket(struct relay *relay, const struct sheaf_address *target)
     if (relay->fd < 0)
         return relay->fd;
     relay_prepare_host_socket(relay->fd);
+    if (is_local(relay->relays, target))
+        host_socket_stop_pacing(relay->fd);
     copy_syn_fields(relay, family_of(target));
     return host_socket_bind_outbound(gateway, relay->fd, target);
 }
@@ -114,6 +126,7 @@ static int relay_connect_host(struct relay *relay, const struct sheaf_endpoint *
     int error = open_socket(relay, &target->address);
     if (error)
         return error;
+    handshake_begin(relay);
     if (port < IPPORT_RESERVED || port == target->port)
         error = host_socket_connect(relay->fd, target, 0);
     else if (port >= ephemeral.first && port <= ephemeral.last)
@@ -219,6 +232,8 @@ static void connect_out(struct relays *relays, struct sheaf_socket *socket)
     error = relay_connect_host(relay, &target);
     if (error)
         refuse(relay, error, &(struct sheaf_address){0});
+    else if (handshake_is_answered(relay))
+        relay_host_connected(relay);
 }
 
 void relays_take_connections(struct sheaf_socket *listener, unsigned events, void *context)
@@ -239,6 +254,7 @@ void relay_host_connected(struct relay *relay)
         return;
     }
     relay->host_error = error;
+    relay->host_writable = true;
     relay_note_message(relay, 0);
     relay->phase = RELAY_CONNECTING_TO_GUEST;
     sheaf_admit(relay->socket); /* if it has failed, its event follows */
@@ -335,6 +351,7 @@ void relays_connect_in(struct relays *relays, int fd, const struct sheaf_endpoin
         return;
     }
     relay->fd = fd;
+    relay->host_readable = true;
     error = relay_watch_host(relay);
     if (!error)
         error = connect_guest(relay);

@@ -155,7 +155,11 @@ static void guest_changed(struct sheaf_socket *socket, unsigned events, void *co
         relay_guest_refused(relay);
         return;
     }
+    const bool opens_inbound = relay->phase != RELAY_OPEN && relay->flow.inbound;
     relay->phase = RELAY_OPEN;
+    /* The client's request then carries the handshake's last ACK, and the server wakes once. */
+    if (opens_inbound)
+        relay_to_guest(relay);
     if (events & SHEAF_READABLE)
         relay_guest_has_data(relay);
     if (events & SOCKET_KEEPALIVE)
@@ -173,25 +177,28 @@ void relay_take_guest(struct relay *relay, struct sheaf_socket *socket)
     sheaf_socket_watch(socket, guest_changed, relay);
 }
 
-static void host_changed(int fd, unsigned events, void *context)
+static void host_changed(struct poller_watch *watch, unsigned events)
 {
-    struct relay *relay = context;
-    (void)fd;
-    if (events & SHEAF_FAILED)
+    struct relay *relay = CONTAINER_OF(watch, struct relay, watch);
+    if (events & POLLER_FAILED)
         relay->host_hung_up = true;
-    if (events & (SHEAF_READABLE | SHEAF_FAILED))
+    if (events & (POLLER_HALF_CLOSED | POLLER_URGENT | POLLER_FAILED))
+        relay->host_reads_short = true;
+    if (events & (POLLER_READABLE | POLLER_FAILED))
         relay->host_readable = true;
-    if (events & (SHEAF_WRITABLE | SHEAF_FAILED))
+    if (events & (POLLER_WRITABLE | POLLER_FAILED))
         relay->host_writable = true;
+    relay->relays->guest->loop->runner->next_descriptor_poll = 0;
     if (relay->phase != RELAY_CONNECTING_TO_GUEST)
         relay_wake(relay);
 }
 
 int relay_watch_host(struct relay *relay)
 {
-    return sheaf_watch_new(relay->relays->guest->loop, relay->fd,
-                           SHEAF_READABLE | SHEAF_WRITABLE | SHEAF_EDGE, host_changed, relay,
-                           &relay->watch);
+    relay->watch.ready = host_changed;
+    return poller_set(relay->relays->guest->loop->poller, &relay->watch, relay->fd,
+                      POLLER_READABLE | POLLER_WRITABLE | POLLER_HALF_CLOSED | POLLER_URGENT |
+                          POLLER_EDGE);
 }
 
 void relay_free_if_unused(struct relay *relay)
@@ -205,12 +212,14 @@ void relay_free_if_unused(struct relay *relay)
 void relay_close(struct relay *relay, int error)
 {
     struct relays *relays = relay->relays;
+    if (relays->handshake.relay == relay)
+        handshake_finish(relays);
     window_close(&relays->windows, &relay->window);
     if (error)
         sheaf_abort(relay->socket);
     else
         sheaf_close(relay->socket);
-    sheaf_watch_free(relay->watch);
+    poller_remove(relays->guest->loop->poller, &relay->watch);
     if (relay->fd >= 0)
         close(relay->fd);
     flow_end(relays->gateway, &relay->flow, error);
@@ -221,6 +230,7 @@ void relay_close(struct relay *relay, int error)
     deferred_work_cancel(&relay->work);
     deferred_work_cancel(&relay->queued_work);
     list_remove(&relay->node);
+    list_remove(&relay->batch_node);
     relays->count--;
     relays->guest->shard->tcp_budget.connections--;
     relays->guest->shard->tcp_budget.for_hosts -= relay->backlog;

@@ -106,6 +106,31 @@ void window_restart(struct windows *windows, struct window *window);
 /* Removes the window from the senders. */
 void window_close(struct windows *windows, struct window *window);
 
+/* ---- handshake.c ---- */
+
+struct relay;
+struct relays;
+
+/* Of a guest's latest outbound connection. Zero it and set the timer's function. */
+struct handshake {
+    struct relay *relay; /* NULL once it has sent a request */
+    uint64_t began_at;
+    bool delays_ack;
+    struct timer timer;
+    struct sheaf_endpoint server; /* to which that request went, if it came at once; else zeros */
+};
+
+/* Call these before and after connect(). The second is true if the connection is open already. */
+void handshake_begin(struct relay *relay);
+bool handshake_is_answered(struct relay *relay);
+
+/* The host's socket has taken bytes. */
+void handshake_note_request(struct relay *relay);
+
+/* Stops waiting for a request. */
+void handshake_finish(struct relays *relays);
+void handshake_timed_out(struct timer *timer);
+
 /* ---- Relays ---- */
 
 struct relays {
@@ -124,6 +149,11 @@ struct relays {
     bool is_serving_read_queue;
     uint64_t bytes_flushed; /* into the host's kernel, since the caches were trimmed */
     struct windows windows;
+    struct list batch; /* relays whose bytes wait for the end of the round */
+    size_t batch_length;
+    struct handshake handshake;
+    struct sheaf_address latest_target;
+    bool is_latest_target_local;
     uint64_t probing_since;
     struct timer probing_timer;
 };
@@ -139,13 +169,14 @@ struct relay {
     struct list_node node;
     struct relays *relays;
     struct sheaf_socket *socket;
-    struct sheaf_watch *watch;
+    struct poller_watch watch;
     int fd;
     uint8_t phase; /* enum relay_phase */
     bool host_readable : 1;
     bool host_writable : 1;
-    bool host_hung_up : 1; /* and SO_ERROR has not been read yet */
-    bool host_drained : 1; /* all that it sent was read, up to its end or its error */
+    bool host_hung_up : 1;     /* and SO_ERROR has not been read yet */
+    bool host_reads_short : 1; /* a FIN, an error or an urgent byte may cut a read short */
+    bool host_drained : 1;     /* all that it sent was read, up to its end or its error */
     bool guest_readable : 1;
     bool guest_ended : 1;         /* its whole stream, and the end, were passed on */
     bool streaming : 1;           /* the latest read from the host was long */
@@ -170,6 +201,10 @@ struct relay {
     uint64_t raised_until; /* the value of `flow.bytes_out` at which that ends */
     struct timer raised_timer;
     uint64_t tuned_until; /* the `flow.bytes_in` at which the receive buffer is tuned next */
+    uint64_t read_at;     /* the latest read from the host that was not empty */
+    uint64_t small_until; /* before this time its receive buffer stays small */
+    uint32_t host_drops;
+    struct list_node batch_node;
     struct deferred_work work;
     struct deferred_work queued_work;
     struct window window;
@@ -231,7 +266,9 @@ void relay_release_window(struct relay *relay, size_t size);
 
 /* socket_buffers.c */
 bool relay_enlarge_send_buffer(const struct relay *relay, size_t length);
-void relay_tune_receive_buffer(struct relay *relay);
+
+/* Call it after each read that was not empty. */
+void relay_tune_receive_buffer(struct relay *relay, bool is_long);
 
 /* to_guest.c */
 void relay_to_guest(struct relay *relay);

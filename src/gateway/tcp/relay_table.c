@@ -74,11 +74,13 @@ int relays_start(struct guest *guest)
     if (!made)
         return -ENOMEM;
     *made = (struct relays){.guest = guest, .gateway = guest->gateway};
+    made->handshake.timer.fire = handshake_timed_out;
     made->probing_timer.fire = end_probing;
     made->serve_read_queue.run = relays_serve_read_queue;
     made->read_queue_timer.fire = relays_stop_waiting;
     list_init(&made->read_queue);
     list_init(&made->all);
+    list_init(&made->batch);
     buffers_init(&made->buffers, guest);
     windows_init(&made->windows, guest->link);
     int error = relays_new_socket(made, &made->listener);

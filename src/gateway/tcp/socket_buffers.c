@@ -1,5 +1,6 @@
 /* Sets the buffer sizes of a host socket, where the kernel's autotuning does not suit a relay. */
 #include <limits.h>
+#include <linux/sock_diag.h>
 #include <linux/tcp.h>
 #include <unistd.h>
 
@@ -12,10 +13,23 @@
 #define NEAR_RTT_MICROSECONDS 1000
 #define BYTES_PER_MICROSECOND 5000 /* 20 Gb/s, and as much for the kernel's overhead */
 
+/* So many connections can exhaust the host's TCP memory, if they stall. */
+#define CROWD 256
+#define SENDER_TIMEOUT (150 * MILLISECOND) /* a little under Linux's least */
+#define SMALL_SIZE (32 * KIB)
+#define SMALL_TIME (4 * SECOND)
+
 /* The kernel doubles what it is given, and no longer tunes the size. */
 static void set_size(int fd, int option, int size)
 {
     host_socket_set(fd, SOL_SOCKET, option, size / 2);
+}
+
+/* On an open connection, the window clamp would otherwise keep its old value. */
+static void set_receive_buffer(int fd, int size)
+{
+    set_size(fd, SO_RCVBUF, size);
+    host_socket_set(fd, IPPROTO_TCP, TCP_WINDOW_CLAMP, size);
 }
 
 static bool resume_tuning(int fd)
@@ -60,7 +74,7 @@ bool relay_enlarge_send_buffer(const struct relay *relay, size_t length)
  * megabytes. A few hundred stalled downloads would then exhaust the host's TCP memory. Such a
  * buffer is instead set to what the connection has carried, up to what the path can use.
  */
-void relay_tune_receive_buffer(struct relay *relay)
+static void grow_receive_buffer(struct relay *relay)
 {
     struct tcp_budget *budget = &relay->relays->guest->shard->tcp_budget;
     struct tcp_info info;
@@ -72,13 +86,39 @@ void relay_tune_receive_buffer(struct relay *relay)
         MAX(MIN(relay->flow.bytes_in, most), (uint64_t)host_socket_get(relay->fd, SO_RCVBUF));
     const bool sets =
         info.tcpi_min_rtt < NEAR_RTT_MICROSECONDS && size <= (uint64_t)budget->receive_buffer_max;
-    if (sets) {
-        set_size(relay->fd, SO_RCVBUF, (int)size);
-        /* On an open connection, the window clamp would otherwise keep its old value. */
-        host_socket_set(relay->fd, IPPROTO_TCP, TCP_WINDOW_CLAMP, (int)size);
-    } else if (relay->sets_receive_buffer) {
+    if (sets)
+        set_receive_buffer(relay->fd, (int)size);
+    else if (relay->sets_receive_buffer)
         resume_tuning(relay->fd);
-    }
     relay->sets_receive_buffer = sets;
     relay->tuned_until = sets && size < most ? size + size / 2 : UINT64_MAX;
+}
+
+static bool has_new_drops(struct relay *relay)
+{
+    uint32_t counts[SK_MEMINFO_VARS] = {0};
+    const uint32_t before = relay->host_drops;
+    (void)getsockopt(relay->fd, SOL_SOCKET, SO_MEMINFO, counts, &(socklen_t){sizeof counts});
+    relay->host_drops = counts[SK_MEMINFO_DROPS];
+    return relay->host_drops != before;
+}
+
+/*
+ * Short of TCP memory, the kernel drops what a socket has offered a window for, unless that socket
+ * holds little. Each drop costs a nearby sender a timeout, so a small window is far faster.
+ */
+void relay_tune_receive_buffer(struct relay *relay, bool is_long)
+{
+    const struct guest *guest = relay->relays->guest;
+    const uint64_t now = loop_now(guest->loop);
+    const bool has_paused = now >= relay->read_at + SENDER_TIMEOUT;
+    relay->read_at = now;
+    if (has_paused && relay->sets_receive_buffer && guest->shard->tcp_budget.connections >= CROWD &&
+        has_new_drops(relay)) {
+        set_receive_buffer(relay->fd, (int)SMALL_SIZE);
+        relay->small_until = now + SMALL_TIME;
+        relay->tuned_until = 0;
+    }
+    if (is_long && relay->flow.bytes_in >= relay->tuned_until && now >= relay->small_until)
+        grow_receive_buffer(relay);
 }

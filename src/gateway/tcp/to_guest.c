@@ -28,6 +28,7 @@ struct read_vector {
     struct buffer *buffers[BUFFERS_PER_READ];
     struct iovec vector[BUFFERS_PER_READ];
     size_t count;
+    size_t length;
 };
 
 /* With several guests, each gets a part of what the others have left of a larger limit. */
@@ -149,6 +150,7 @@ static bool take_buffers(struct relay *relay, size_t length, struct read_vector 
     if (relay->streaming)
         size = length > HELD_MIN ? BUFFER_LARGE : BUFFER_MEDIUM;
     const size_t most_buffers = relay->streaming ? BUFFERS_PER_READ : BUFFER_SIZE_COUNT;
+    target->length = 0;
     for (target->count = 0; length && target->count < most_buffers; target->count++) {
         struct buffer *buffer = buffers_take(buffers, size);
         if (!buffer)
@@ -156,6 +158,7 @@ static bool take_buffers(struct relay *relay, size_t length, struct read_vector 
         const size_t part = MIN(length, buffer->capacity);
         target->buffers[target->count] = buffer;
         target->vector[target->count] = (struct iovec){buffer->bytes, part};
+        target->length += part;
         length -= part;
         size = size == BUFFER_SMALL ? BUFFER_MEDIUM : BUFFER_LARGE;
     }
@@ -210,20 +213,19 @@ static size_t read_once(struct relay *relay, size_t room)
     const int error = result < 0 ? -errno : 0;
     const size_t length = result < 0 ? 0 : (size_t)result;
     post_buffers(relay, &target, length);
-    if (length >= STREAMING_LENGTH && relay->flow.bytes_in >= relay->tuned_until)
-        relay_tune_receive_buffer(relay);
+    if (length)
+        relay_tune_receive_buffer(relay, length >= STREAMING_LENGTH);
     if (length && !relay->streaming)
         relay_note_message(relay, length);
     if (length)
         relay->streaming = length >= STREAMING_LENGTH;
-    else if (error == -EAGAIN)
+    if (length ? length < target.length && !relay->host_reads_short : error == -EAGAIN)
         relay->host_readable = false;
-    else
+    else if (!length)
         take_end(relay, error);
     return length;
 }
 
-/* A short read does not prove that the socket is empty: a FIN or urgent byte may follow. */
 void relay_to_guest(struct relay *relay)
 {
     if (relay->guest_error)

@@ -258,6 +258,7 @@ static void pass_bytes(struct relay *relay, const struct sheaf_span *spans, size
     if (!sent)
         return;
     const bool was_bulk = relay->window.is_bulk;
+    handshake_note_request(relay);
     if (!list_is_linked(&relay->window.node))
         relay_note_message(relay, sent);
     if (!relay->window_released)
@@ -273,6 +274,7 @@ static void pass_bytes(struct relay *relay, const struct sheaf_span *spans, size
 void relay_to_host(struct relay *relay)
 {
     struct sheaf_span spans[HOST_SPANS_MAX];
+    list_remove(&relay->batch_node);
     if (relay->window_paused && relay->host_writable && !relay->backlog)
         relay_host_has_room(relay);
     while (relay->guest_readable && !relay->host_error && !relay->guest_ended) {
@@ -305,11 +307,26 @@ static bool is_urgent(const struct relay *relay)
            (relay->backlog >= URGENT_SIZE_MIN || relays_are_over_budget(relay->relays));
 }
 
+/* The batch is that of all relays, since they share the cache. */
+static void add_to_batch(struct relay *relay, size_t length)
+{
+    struct relays *relays = relay->relays;
+    relays->batch_length = (list_is_empty(&relays->batch) ? 0 : relays->batch_length) + length;
+    if (!list_is_linked(&relay->batch_node))
+        list_append(&relays->batch, &relay->batch_node);
+    if (relays->batch_length < batch_size(relays->guest->link))
+        return;
+    while (!list_is_empty(&relays->batch))
+        relay_to_host(LIST_FIRST_OF(&relays->batch, struct relay, batch_node));
+}
+
 void relay_guest_has_data(struct relay *relay)
 {
-    const size_t batch = batch_size(relay->relays->guest->link);
+    const uint32_t before = relay->backlog;
     relay->guest_readable = true;
     relay_count_backlog(relay);
-    if (relay->backlog && ((relay->host_writable && relay->backlog >= batch) || is_urgent(relay)))
+    if (relay->host_writable && relay->backlog > before)
+        add_to_batch(relay, relay->backlog - before);
+    if (relay->backlog && is_urgent(relay))
         relay_to_host(relay);
 }

@@ -127,8 +127,9 @@ void relays_free(struct relays *relays)
 static struct relay *next_relay(const struct gateway *gateway, const struct relay *relay)
 {
     struct list_node *node = relay ? list_next(&relay->relays->all, &relay->node) : NULL;
-    for (size_t i = relay ? relay->relays->guest->number + 1U : 0; !node && i < GUESTS_MAX; i++)
-        node = gateway->guests[i] ? list_first(&gateway->guests[i]->relays->all) : NULL;
+    for (const struct guest *guest = relay ? relay->relays->guest : NULL;
+         !node && (guest = guests_next(gateway, guest));)
+        node = list_first(&guest->relays->all);
     return node ? CONTAINER_OF(node, struct relay, node) : NULL;
 }
 
@@ -184,10 +185,7 @@ uint64_t gateway_reset_connections(struct gateway *gateway)
     uint64_t frames = 1;
     bool is_waiting = false;
     flow_log_wait_for_reader(gateway->log);
-    for (size_t i = 0; i < GUESTS_MAX; i++) {
-        const struct guest *guest = gateway->guests[i];
-        if (!guest)
-            continue;
+    for (const struct guest *guest = NULL; (guest = guests_next(gateway, guest));) {
         const struct sheaf_link *link = guest->link;
         while (!stack_link_is_sending(link) && relays_reset_one(guest->relays))
             continue;

@@ -21,6 +21,26 @@ struct packet *packet_clone(struct pool *pool, const struct packet *packet)
     return NULL;
 }
 
+struct packet *packet_join(struct pool *pool, const struct packet *first, size_t count,
+                           size_t header_size)
+{
+    struct packet *joined = packet_new(pool);
+    if (!joined)
+        return NULL;
+    *joined = *first;
+    joined->chain = (struct chain){0};
+    bool is_whole = chain_prepend(pool, &joined->chain, header_size) != NULL;
+    for (const struct packet *part = first; is_whole && count > 0; count--, part = part->next) {
+        struct cursor payload = chain_start(&part->chain);
+        cursor_advance(&payload, header_size);
+        is_whole = chain_share(pool, &joined->chain, &payload, part->chain.length - header_size);
+    }
+    if (is_whole)
+        return joined;
+    packet_free(pool, joined);
+    return NULL;
+}
+
 void packet_queue_drop(struct pool *pool, struct packet_queue *queue, enum drop_reason reason)
 {
     while (queue->head)

@@ -69,6 +69,13 @@ void packet_drop(struct pool *pool, struct packet *packet, enum drop_reason reas
 /* The clone shares the bytes. Returns NULL without memory, which counts as a drop. */
 struct packet *packet_clone(struct pool *pool, const struct packet *packet);
 
+/*
+ * A packet with the metadata of `first`, a head buffer of `header_size` bytes for the caller to
+ * fill, and references to what follows that much in `count` queued packets. NULL without memory.
+ */
+struct packet *packet_join(struct pool *pool, const struct packet *first, size_t count,
+                           size_t header_size);
+
 /* chain_prepend() that keeps `checksum_start` on the transport header. */
 static inline uint8_t *packet_prepend(struct pool *pool, struct packet *packet, size_t length)
 {

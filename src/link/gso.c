@@ -5,8 +5,6 @@
 #include "wire/ip.h"
 #include "wire/tcp.h"
 
-#define UDP_LENGTH_OFFSET 4
-
 static bool is_udp(const struct packet *frame)
 {
     return frame->checksum_offset == UDP_CHECKSUM_OFFSET;

@@ -13,6 +13,7 @@
 #define TCP_HEADER_MAX 60
 #define TCP_CHECKSUM_OFFSET 16
 #define UDP_HEADER_SIZE 8
+#define UDP_LENGTH_OFFSET 4
 #define UDP_CHECKSUM_OFFSET 6
 
 enum ip_protocol {

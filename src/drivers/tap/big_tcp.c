@@ -120,23 +120,11 @@ struct packet *big_tcp_join(const struct big_tcp *big_tcp, struct pool *pool,
         !is_large(part) || !read_data(big_tcp, part, &first) || !is_for_kernel(big_tcp, &first))
         return NULL;
     *parts = count_parts(big_tcp, part, &first, pieces_max);
-    struct packet *joined = *parts > 1 ? packet_new(pool) : NULL;
+    struct packet *joined =
+        *parts > 1 ? packet_join(pool, part, *parts, first.segment.header_size) : NULL;
     if (!joined)
         return NULL;
-    *joined = *part;
-    joined->chain = (struct chain){0};
     joined->segment_size = (uint16_t)segment_size(part, &first);
-    const size_t header_size = first.segment.header_size;
-    bool is_whole = chain_prepend(pool, &joined->chain, header_size) != NULL;
-    for (size_t i = 0; is_whole && i < *parts; i++, part = part->next) {
-        struct cursor payload = chain_start(&part->chain);
-        cursor_advance(&payload, header_size);
-        is_whole = chain_share(pool, &joined->chain, &payload, part->chain.length - header_size);
-    }
-    if (!is_whole) {
-        packet_free(pool, joined);
-        return NULL;
-    }
     /* The headers come from our copy, because a forwarded frame's sender may change its own. */
     const struct tcp_flow_segment *segment = &first.segment;
     const uint16_t seed =

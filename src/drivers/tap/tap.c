@@ -5,6 +5,7 @@
 
 #include "drivers/tap/attach.h"
 #include "drivers/tap/big_tcp.h"
+#include "drivers/tap/udp_join.h"
 #include "drivers/virtio_net_header.h"
 #include "link/direct_rx.h"
 #include "link/offload.h"
@@ -79,12 +80,18 @@ static bool send_joined(struct tap *tap, struct packet_queue *queue)
 {
     struct pool *pool = tap->link.pool;
     size_t parts = 0;
-    struct packet *joined = big_tcp_join(&tap->big_tcp, pool, queue, SEGMENTS_MAX, &parts);
+    const bool is_udp = queue->head->checksum_offset == UDP_CHECKSUM_OFFSET;
+    struct packet *joined = NULL;
+    if (!is_udp)
+        joined = big_tcp_join(&tap->big_tcp, pool, queue, SEGMENTS_MAX, &parts);
+    else if (tap->device.caps.udp_gso && !tap->device.is_switch_port)
+        joined = udp_join(pool, queue, tap->kernel.bare_ip, &parts);
     if (!joined)
         return false;
     const int result = write_frame(tap, joined);
     packet_free(pool, joined);
-    big_tcp_note_result(&tap->big_tcp, result == 0, pool->runtime->now);
+    if (!is_udp)
+        big_tcp_note_result(&tap->big_tcp, result == 0, pool->runtime->now);
     if (result < 0)
         return false;
     for (; parts > 0; parts--)

@@ -1,5 +1,6 @@
 """Benchmarks of what single connections and segments cost."""
 
+from dataclasses import replace
 from functools import partial
 
 from bench.machine import ANY_PLACEMENT
@@ -31,6 +32,25 @@ _WINDOWS = {"64 KiB": 2**16, "512 KiB": 2**19, "4 MiB": 2**22, "32 MiB": 2**25}
 _WINDOWS_WITH_HOLES = ["4 MiB", "32 MiB"]
 _BYTES = Unit(" bytes")
 _NANOSECONDS = Unit(" ns")
+ROUND_TRIP = Column("round_trip", "Round trip", Unit(" µs", 1000), lower_is_better=True)
+ONE_CORE = {"placement": ["one core"]}
+CACHE_DISTANCE = (
+    "Each frame moves three cache lines between the cores, one after the other. Where "
+    "the cores share no cache, as a virtual machine's at times do not, a round trip "
+    "takes about 0.6 µs longer. Loopback is fastest on one core, and is not affected."
+)
+
+
+def round_trip_targets(
+    least: float, sheaf: Peer, linux: Peer, sheaf_shared: Peer, linux_shared: Peer
+) -> list[Target]:
+    """The last two peers have both ends on one core."""
+    speed = ratio(linux, sheaf, "round_trip")
+    shared = ratio(linux_shared, sheaf_shared, "round_trip")
+    return [
+        Target("Sheaf against loopback", speed, TIMES, least=least),
+        Target("The same on one core", shared, TIMES, least=1.5),
+    ]
 
 
 def _on_ring(program: str, argument: str | int, trial: Trial) -> Figures:
@@ -63,17 +83,21 @@ def _segment_cost(window: int, holes: int, trial: Trial) -> Figures:
 
 def _round_trip() -> Benchmark:
     sheaf, linux = _sheaf_and_linux("round-trip")
-    share = ratio(sheaf, linux, "round_trip")
+    sheaf_shared = replace(sheaf, name="Sheaf ring, one core", choices=ONE_CORE)
+    linux_shared = replace(
+        linux, name="Linux loopback, one core", choices=ONE_CORE | ANY_CONGESTION
+    )
     return Benchmark(
         "round-trip",
         "Round trip of one byte",
         "The mean over one connection between two processes. Sheaf uses plain send and "
         "receive calls in its default loop, Linux blocking sockets.",
-        [sheaf, linux],
-        [Column("round_trip", "Round trip", Unit(" µs", 1000), lower_is_better=True)],
-        [Target("Sheaf's time against loopback's", share, TIMES, most=0.25)],
+        [sheaf, linux, sheaf_shared, linux_shared],
+        [ROUND_TRIP],
+        round_trip_targets(15, sheaf, linux, sheaf_shared, linux_shared),
         seconds=1,
         topic=Topic.CONNECTIONS,
+        remarks=CACHE_DISTANCE,
     )
 
 
@@ -104,10 +128,11 @@ def _connect() -> Benchmark:
         "TIME-WAIT after 1 ms.",
         [sheaf, linux],
         [Column("connections", "Connections a second", PLAIN)],
-        [Target("Sheaf against loopback", speed, TIMES, least=10)],
-        seconds=10,
-        rounds=1,
+        [Target("Sheaf against loopback", speed, TIMES, least=15)],
+        seconds=3,
+        rounds=3,
         topic=Topic.CONNECTIONS,
+        remarks=f"A connection takes two round trips. {CACHE_DISTANCE}",
     )
 
 

@@ -3,7 +3,8 @@
 from functools import partial
 
 from bench import workloads
-from bench.machine import ANY_PLACEMENT, CpuMeter
+from bench.connections import CACHE_DISTANCE, ONE_CORE, ROUND_TRIP, round_trip_targets
+from bench.machine import ANY_PLACEMENT, CpuMeter, cpus_for
 from bench.model import (
     GIGABITS,
     PERCENT,
@@ -25,6 +26,7 @@ from bench.workloads import Network
 from lab.process import Command
 
 _SERVER, _CLIENT = "192.0.2.1", "192.0.2.2"
+_ECHO_PORT = 7000
 _REQUESTS = Column("rate", "Requests", Unit(" k/s", 1e3))
 
 _CALLS = {
@@ -55,6 +57,18 @@ def _iperf3(on_sheaf: bool, trial: Trial) -> Figures:
 
 def _redis(on_sheaf: bool, clients: int, trial: Trial) -> Figures:
     return workloads.redis(clients, _network(on_sheaf, trial), trial)
+
+
+def _echo(on_sheaf: bool, trial: Trial) -> Figures:
+    network, host = _network(on_sheaf, trial), trial.lab.namespace()
+    serving, asking = cpus_for(trial.setting)
+    program: Command = [trial.build / "bench" / "echo_end", network.address, _ECHO_PORT]
+    server = host.spawn([*network.server, *program, "serve"], cpus=serving)
+    server.wait_for_output("listening")
+    meter = CpuMeter()
+    client = host.spawn([*network.client, *program, trial.seconds], cpus=asking)
+    name, value = client.wait(trial.timeout).stdout.split()
+    return {name: float(value), "cpu": meter.load()}
 
 
 def _pass_through(trial: Trial) -> Figures:
@@ -108,6 +122,27 @@ def _requests() -> Benchmark:
     )
 
 
+def _round_trip() -> Benchmark:
+    peers = []
+    for case, choices in ("best placement", ANY_PLACEMENT), ("one core", ONE_CORE):
+        peers += [
+            Peer(f"Sheaf, {case}", partial(_echo, True), choices),
+            Peer(f"Loopback, {case}", partial(_echo, False), choices, is_sheaf=False),
+        ]
+    return Benchmark(
+        "exec-round-trip",
+        "Round trip of one byte under `sheaf exec`",
+        "The mean over one connection between two programs with blocking sockets, "
+        "over the ring link and over the kernel's loopback device.",
+        peers,
+        [ROUND_TRIP],
+        round_trip_targets(12, *peers),
+        seconds=1,
+        remarks=f"{CACHE_DISTANCE} On one core, a sleep costs a second system call, "
+        "because threads share the loop's epoll set.",
+    )
+
+
 def _other_descriptors() -> Benchmark:
     peer = Peer("Slower by", _pass_through)
     return Benchmark(
@@ -124,4 +159,4 @@ def _other_descriptors() -> Benchmark:
     )
 
 
-BENCHMARKS = [_stream(), _requests(), _other_descriptors()]
+BENCHMARKS = [_stream(), _requests(), _round_trip(), _other_descriptors()]

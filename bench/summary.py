@@ -141,6 +141,13 @@ USES = [
         ["Linux loopback"],
         [
             Row("iperf3", "exec-iperf3", "Under sheaf exec", ["On loopback"]),
+            _paired(
+                "Latency, 1-byte round trip",
+                "exec-round-trip",
+                "Loopback",
+                "best placement",
+            ),
+            _paired("The same on one core", "exec-round-trip", "Loopback", "one core"),
             _paired("Redis, 1 client", "exec-redis", "Loopback", "1 client"),
             _paired("Redis, 50 clients", "exec-redis", "Loopback", "50 clients"),
         ],
@@ -164,6 +171,12 @@ USES = [
                 "round-trip",
                 "Sheaf ring",
                 ["Linux loopback", ""],
+            ),
+            Row(
+                "Ring: the same on one core",
+                "round-trip",
+                "Sheaf ring, one core",
+                ["Linux loopback, one core", ""],
             ),
             Row(
                 "Ring: new connections a second",

@@ -304,11 +304,15 @@ void net_output(struct net *net, struct net_path *path, uint8_t protocol, unsign
 uint8_t *net_output_in_place(struct net *net, struct net_path *path, uint8_t protocol,
                              unsigned flags, size_t length)
 {
-    const struct neighbour *neighbour = path->neighbour;
     const bool is_ipv6 = !ip_is_v4(&path->remote);
     const size_t ip_size = is_ipv6 ? IPV6_HEADER_SIZE : IPV4_HEADER_SIZE;
-    if (path->generation != net->generation || !neighbour ||
-        neighbour->trusted_until <= net->runtime->now || ip_size + length > path->mtu)
+    if (path->generation != net->generation || !path->link->device->driver->reserve_frame ||
+        ip_size + length > path->mtu || path->non_unicast)
+        return NULL;
+    if (!path->neighbour && !path_find_neighbour(net, path))
+        return NULL;
+    const struct neighbour *neighbour = path->neighbour;
+    if (neighbour->trusted_until <= net->runtime->now)
         return NULL;
     uint8_t *frame =
         link_reserve_frame(path->link, ETHERNET_HEADER_SIZE + ip_size + length, is_ipv6);

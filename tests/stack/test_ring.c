@@ -113,6 +113,37 @@ static void send_three_frames(const struct end *from, const struct end *to)
     assert_int_equal(sheaf_recv(to->socket, received, 3), 2);
 }
 
+static void send_message(const struct end *from, const struct end *to, size_t length)
+{
+    assert_int_equal(sheaf_send(from->socket, script_stream + length, length), length);
+    ptrdiff_t got;
+    while ((got = sheaf_recv(to->socket, received, LENGTH)) == -EAGAIN)
+        turn();
+    assert_int_equal(got, length);
+    assert_memory_equal(received, script_stream + length, length);
+}
+
+static void exchange_messages(const struct end *from, const struct end *to)
+{
+    for (size_t length = 1; length < 300; length++) {
+        send_message(from, to, length);
+        send_message(to, from, length);
+    }
+    assert_null(sheaf_stack_fault(from->stack));
+    assert_null(sheaf_stack_fault(to->stack));
+}
+
+static void post_one_byte(const struct end *from, const struct end *to)
+{
+    void *byte = sheaf_buffer_new(from->link, 1);
+    assert_int_equal(sheaf_post_write(from->socket, byte, 1, record_completion, NULL), 0);
+    while (sheaf_recv(to->socket, received, 1) == -EAGAIN)
+        turn();
+    while (!script.completed)
+        turn();
+    assert_int_equal(stats_of(from).bytes_copied, 0);
+}
+
 static void cross_ring(bool from_backend, void (*run)(const struct end *from, const struct end *to))
 {
     char path[] = "/tmp/sheaf-test-XXXXXX";
@@ -159,6 +190,16 @@ SCRIPT_TEST(ordinary_memory_costs_the_backend_a_copy_and_says_so)
 SCRIPT_TEST(a_handler_can_leave_the_rest_of_a_batch_in_the_ring)
 {
     cross_ring(false, send_three_frames);
+}
+
+SCRIPT_TEST(messages_arrive_whether_or_not_they_fit_a_header_buffer)
+{
+    cross_ring(false, exchange_messages);
+}
+
+SCRIPT_TEST(the_smallest_posted_write_is_not_copied)
+{
+    cross_ring(false, post_one_byte);
 }
 
 int main(void)

@@ -262,6 +262,28 @@ SCRIPT_TEST(fin_waits_for_the_peers_window)
     expect("F. 2001 ack 1");
 }
 
+SCRIPT_TEST(lone_messages_keep_the_rtt_and_the_timers_right)
+{
+    establish("mss 500");
+    const uint64_t window = info().congestion_window;
+    for (unsigned i = 0; i < 40; i++) {
+        write_bytes(1);
+        expect("P. %u:%u ack 1", i + 1, i + 2);
+        pass(RTT / 2);
+        inject(". 1 ack %u", i + 2);
+    }
+    assert_in_range(info().rtt, RTT / 2, RTT / 2 + MILLISECOND);
+    assert_int_equal(info().congestion_window, window);
+    pass(10 * SECOND);
+    expect_silence();
+    write_bytes(1);
+    expect("P. 41:42 ack 1");
+    pass(RTO);
+    expect("P. 41:42 ack 1");
+    inject(". 1 ack 42");
+    assert_true(info().congestion_window < window);
+}
+
 int main(void)
 {
     return script_run();

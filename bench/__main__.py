@@ -28,6 +28,7 @@ from bench import (
     streams,
     summary,
     survey,
+    switch_threads,
     vhost,
 )
 from bench.model import Benchmark
@@ -43,6 +44,7 @@ BENCHMARKS = {
         layouts,
         routing,
         vhost,
+        switch_threads,
         gateway,
         gateway_udp,
         gateway_threads,

@@ -6,7 +6,7 @@ sheaf-switch - run a software Ethernet bridge or IP router between links
 
 # SYNOPSIS
 
-*sheaf switch* *--link* _SPEC_...++
+*sheaf switch* [*--threads* _N_] *--link* _SPEC_...++
 *sheaf switch* *--route* [_OPTION_]... *--link* _SPEC_...
 
 # DESCRIPTION
@@ -35,6 +35,11 @@ to each other.
 *--routes* _FILE_
 	Add a route for each line of _FILE_. A "#" starts a comment. Repeat the
 	option for more files.
+
+*--threads* _N_
+	Share the busy ports among up to _N_ threads, from 1 to 64, whatever the
+	load. Ports that exchange frames stay on one thread. By default there is one
+	thread, and more while it is saturated and CPUs are idle.
 
 *-h*, *--help*
 	List the options.

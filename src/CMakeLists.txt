@@ -49,7 +49,7 @@ set_target_properties(sheaf_stat PROPERTIES POSITION_INDEPENDENT_CODE ON) # for 
 add_folder_library(session sheaf_capture sheaf_stat sheaf_process sheaf_xen)
 add_folder_library(iperf sheaf_session jansson m)
 add_folder_library(netcat sheaf_session Threads::Threads)
-add_folder_library(switch sheaf_session)
+add_folder_library(switch sheaf_session sheaf_workers)
 add_folder_library(gateway sheaf_netlink sheaf_stat sheaf_workers jansson)
 # The preload library depends on the insides of glibc's FILE and struct aiocb.
 add_folder_library(preload/launch sheaf_process) # `sheaf exec` shares it with the preload library

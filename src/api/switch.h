@@ -40,4 +40,50 @@ int stack_add_route(struct sheaf_stack *stack, struct sheaf_link *link,
 /* Compiles a router's routes now, so that the next packet need not wait for that. -ENOMEM. */
 int stack_compile_routes(struct sheaf_stack *stack);
 
+/*
+ * ---- Workers ----
+ *
+ * A worker forwards between the ports that are lent to it, on a thread of its own. It has its own
+ * pool and counters, and only reads the stack's tables. While any port is lent, the stack must not
+ * be polled or changed; its other links may only be prepared for a sleep, before the workers run.
+ */
+
+#define SWITCH_THREADS_MAX 64U
+
+struct allocator;
+struct switch_worker;
+
+/* `allocator` is the stack's, behind a lock that all its workers share. NULL without memory. */
+struct switch_worker *switch_worker_new(struct sheaf_stack *stack,
+                                        const struct allocator *allocator);
+
+/* Free it before the stack, while no port is lent. */
+void switch_worker_free(struct switch_worker *worker);
+
+/*
+ * Polls the worker's ports once, and returns whether they had work. -EAGAIN means that a frame
+ * needs more than a lookup, or a port of another worker: the ports must now be taken back.
+ */
+int switch_worker_poll(struct switch_worker *worker, uint64_t now);
+
+/* The work that the switch has done so far, in a measure of frames and bytes. */
+uint64_t stack_switch_load(const struct sheaf_stack *stack);
+
+/* Groups the ports that have lately exchanged frames. Returns how many workers could share them. */
+unsigned stack_group_ports(struct sheaf_stack *stack);
+
+/* Shares the groups out. It must directly follow stack_group_ports(), and holds until the next. */
+void stack_assign_ports(struct sheaf_stack *stack, unsigned worker_count);
+
+/*
+ * Lends each worker its ports, except those that have other work than frames. Returns false if the
+ * stack itself has, and then lends none.
+ */
+bool stack_lend_ports(struct sheaf_stack *stack, struct switch_worker *const *workers,
+                      size_t count);
+
+/* Once the workers have stopped, this also forwards the frames that they have left. */
+void stack_take_back_ports(struct sheaf_stack *stack, struct switch_worker *const *workers,
+                           size_t count);
+
 #endif

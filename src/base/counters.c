@@ -25,6 +25,19 @@ const char *counters_read(const struct counters *counters, size_t index, uint64_
     return names[index];
 }
 
+static void add(uint64_t *values, const uint64_t *more, size_t count)
+{
+    for (size_t i = 0; i < count; i++)
+        values[i] += more[i];
+}
+
+void counters_add(struct counters *total, const struct counters *more)
+{
+    add(total->copied, more->copied, COPY_REASON_COUNT);
+    add(total->dropped, more->dropped, DROP_REASON_COUNT);
+    add(total->events, more->events, EVENT_COUNT);
+}
+
 static uint64_t total(const uint64_t *values, size_t count)
 {
     uint64_t sum = 0;

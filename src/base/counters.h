@@ -64,8 +64,8 @@
 /*
  * Three names concern direct placement by a device: `bytes_landed` were written straight into a
  * posted read, `bytes_backed_up` were saved from its buffer first, and `aim_misses` counts wrong
- * flow predictions. `frames_express` took the switch's fast path, and a station is an entry of the
- * bridge's forwarding database.
+ * flow predictions. `frames_express` took the switch's fast path, `frames_parallel` were forwarded
+ * while it used several threads, and a station is an entry of the bridge's forwarding database.
  */
 #define EVENTS(X)                                     \
     X(BYTES_SENT, "bytes_sent")                       \
@@ -96,6 +96,7 @@
     X(PACKETS_ROUTED, "packets_routed")               \
     X(FRAMES_FLOODED, "frames_flooded")               \
     X(FRAMES_EXPRESS, "frames_express")               \
+    X(FRAMES_PARALLEL, "frames_parallel")             \
     X(STATION_MOVES, "station_moves")                 \
     X(STATIONS_REFUSED, "stations_refused")           \
     X(FRAGMENTS_SENT, "fragments_sent")               \
@@ -137,6 +138,7 @@ struct counters {
 
 /* Events, then "copy.*", then "drop.*". Returns the name, or NULL past the last. */
 const char *counters_read(const struct counters *counters, size_t index, uint64_t *value);
+void counters_add(struct counters *total, const struct counters *more);
 uint64_t counters_total_copied(const struct counters *counters);
 uint64_t counters_total_dropped(const struct counters *counters);
 

@@ -112,6 +112,15 @@ void slab_init(struct slab *slab, struct memory *memory, size_t object_size, siz
     list_append(&memory->slabs, &slab->node);
 }
 
+void slab_move(struct slab *slab, struct memory *memory)
+{
+    slab->memory->cached -= slab->idle_count * slab->object_size;
+    memory->cached += slab->idle_count * slab->object_size;
+    slab->memory = memory;
+    list_remove(&slab->node);
+    list_append(&memory->slabs, &slab->node);
+}
+
 void slab_destroy(struct slab *slab)
 {
     slab_shrink(slab, 0);

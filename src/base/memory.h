@@ -95,6 +95,9 @@ struct slab {
 /* Keeps up to `idle_limit` returned objects for reuse. */
 void slab_init(struct slab *slab, struct memory *memory, size_t object_size, size_t idle_limit);
 
+/* Gives it to another account that has the same allocator. The caller sees to both `used`. */
+void slab_move(struct slab *slab, struct memory *memory);
+
 /* Accepts a zeroed slab. */
 void slab_destroy(struct slab *slab);
 

@@ -148,3 +148,15 @@ void timer_cancel(struct timer_wheel *wheel, struct timer *timer)
     if (vacate_if_empty(wheel, place_of(wheel, timer->deadline)))
         postpone_next(wheel);
 }
+
+void timer_wheel_move(struct timer_wheel *wheel, struct timer_wheel *to)
+{
+    for (unsigned level = 0; level < TIMER_LEVELS; level++) {
+        while (wheel->occupied[level]) {
+            const unsigned slot = lowest_bit(wheel->occupied[level]);
+            struct timer *timer = timer_of(list_first(&wheel->slots[level][slot]));
+            timer_cancel(wheel, timer);
+            timer_arm(to, timer, timer->deadline);
+        }
+    }
+}

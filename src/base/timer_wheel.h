@@ -35,6 +35,9 @@ unsigned timer_wheel_run(struct timer_wheel *wheel, uint64_t now);
 void timer_arm(struct timer_wheel *wheel, struct timer *timer, uint64_t deadline);
 void timer_cancel(struct timer_wheel *wheel, struct timer *timer);
 
+/* Moves all of its timers to another wheel. */
+void timer_wheel_move(struct timer_wheel *wheel, struct timer_wheel *to);
+
 static inline bool timer_is_armed(const struct timer *timer)
 {
     return list_is_linked(&timer->node);

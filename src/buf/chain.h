@@ -135,6 +135,12 @@ static inline bool chain_peek(const struct chain *chain, size_t offset, void *to
 bool chain_defragment(struct pool *pool, struct chain *chain, struct region *region,
                       enum copy_reason reason);
 
+/* Whether no other chain shares its storage, except for clusters of `region`, which may be NULL. */
+bool chain_is_private(const struct chain *chain, const struct region *region);
+
+/* Makes its pool storage return to `pool`, which must have the same allocator as the old one. */
+void chain_change_pool(const struct chain *chain, struct pool *pool);
+
 /* The folded sum of the bytes from `offset` to the end, not inverted. */
 uint16_t chain_checksum(const struct pool *pool, const struct chain *chain, size_t offset);
 

@@ -71,6 +71,32 @@ bool store_is_cluster_of(const struct store *store, const struct region *region)
            CONTAINER_OF(store, struct cluster, store)->region == region;
 }
 
+static struct cluster *pool_cluster_of(struct store *store)
+{
+    return store->release == release ? CONTAINER_OF(store, struct cluster, store) : NULL;
+}
+
+bool chain_is_private(const struct chain *chain, const struct region *region)
+{
+    for (const struct buf *buf = chain->head; buf; buf = buf->next) {
+        if (pool_cluster_of(buf->store) ? buf->store->references > 1
+                                        : !store_is_cluster_of(buf->store, region))
+            return false;
+    }
+    return true;
+}
+
+void chain_change_pool(const struct chain *chain, struct pool *pool)
+{
+    for (const struct buf *buf = chain->head; buf; buf = buf->next) {
+        struct cluster *cluster = pool_cluster_of(buf->store);
+        if (cluster)
+            cluster->slab = buf->store->kind == STORE_INLINE
+                                ? &pool->inlines
+                                : &pool->clusters[cluster_class(buf->store->size)];
+    }
+}
+
 void copy_in_pieces(uint8_t *to, const uint8_t *from, size_t length)
 {
     const bool is_slow = ((uintptr_t)to - (uintptr_t)from - 1) % 4096 < COPY_SLOW_DISTANCE - 1;

@@ -194,6 +194,11 @@ void region_put(struct region *region)
     memory_release(region->memory, region, bookkeeping_size(region->size));
 }
 
+void region_change_pool(struct region *region, struct pool *pool)
+{
+    region->memory = &pool->runtime->memory;
+}
+
 static size_t whole_pages(size_t size)
 {
     return (size + REGION_PAGE - 1) & ~(REGION_PAGE - 1);

@@ -19,6 +19,9 @@ struct region *region_new(struct pool *pool, uint8_t *base, size_t size,
                           void (*unmap)(void *base, size_t size));
 void region_put(struct region *region);
 
+/* Charges it to the account of another pool, which must have the same allocator. */
+void region_change_pool(struct region *region, struct pool *pool);
+
 /* Whole pages, or NULL. They do not count against the stack's memory limit; clusters do. */
 void *region_allocate(struct region *region, size_t size);
 void region_release(struct region *region, void *pages, size_t size);

@@ -15,8 +15,9 @@ _Static_assert(FORWARD_BATCH_PACKETS <= BATCH_MAX && BATCH_MAX <= FIB_QUERIES_MA
 
 struct batch {
     struct switch_port *port;
-    struct bridge *bridge;       /* the port's, or NULL */
-    struct router *router;       /* or NULL */
+    struct bridge *bridge; /* the port's, or NULL */
+    struct router *router; /* or NULL */
+    struct next_hop_cache *next_hops;
     struct interface *interface; /* that has the addresses of the port's network */
     struct mac_address own_mac;
     uint64_t last_source; /* which was learnt. Frames that follow each other mostly share it. */
@@ -33,8 +34,17 @@ static inline void batch_start(struct batch *batch, struct switch_port *port)
     batch->interface = switch_port_network(port);
     batch->own_mac = batch->interface->link->device->mac;
     batch->last_source = NO_FDB_KEY;
-    if (batch->router)
+    batch->next_hops = port->datapath->next_hops;
+    if (batch->router && !port->datapath->is_worker)
         router_refresh(batch->router);
+}
+
+static inline void batch_record_sample(const struct batch *batch, const struct link_queue *to)
+{
+    struct datapath *datapath = batch->port->datapath;
+    const size_t index = datapath->batches++ % FLOW_SAMPLES;
+    datapath->samples[index].from = batch->port;
+    datapath->samples[index].to = to;
 }
 
 /* What came to a broadcast or multicast link address is never routed (RFC 1812 5.3.4). */
@@ -63,19 +73,22 @@ static inline struct link_queue *batch_bridge(const struct batch *batch, const s
     if (host_tracking_wants(frame))
         return NULL;
     const uint64_t destination = fdb_key(frame->ethernet, frame_vlan(frame));
-    return bridge_output_link(batch->port, fdb_lookup(&batch->bridge->fdb, destination));
+    struct link_queue *from = batch->port->link;
+    struct link_queue *to = fdb_lookup_link(&batch->bridge->fdb, destination, from->pool);
+    return to != from ? to : NULL;
 }
 
 /*
  * The same for VERDICT_ROUTE and an IP packet of `length` bytes. Unless it is an exception, the
  * frame gets its new link addresses.
  */
-static inline struct link_queue *batch_route(struct router *router, struct frame *frame,
+static inline struct link_queue *batch_route(const struct batch *batch, struct frame *frame,
                                              uint32_t fib_result, size_t length)
 {
     if (fib_result < FIB_FIRST_HOP)
         return NULL;
-    const struct next_hop *hop = next_hop_find(&router->next_hops, &router->fib, fib_result, frame);
+    const struct next_hop *hop =
+        next_hop_find(batch->next_hops, &batch->router->fib, fib_result, frame);
     struct link_queue *link = hop->link;
     if (!link || length > hop->mtu)
         return NULL;

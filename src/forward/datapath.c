@@ -115,7 +115,7 @@ static inline struct link_queue *find_output(struct batch *batch, struct frame *
         return batch_bridge(batch, frame);
     if (frame->verdict != VERDICT_ROUTE)
         return NULL;
-    return batch_route(batch->router, frame, fib_result, frame_longest_packet(frame, packet));
+    return batch_route(batch, frame, fib_result, frame_longest_packet(frame, packet));
 }
 
 /* Takes the packet. */
@@ -141,27 +141,33 @@ static void handle_exception(struct batch *batch, struct frame *frame, uint32_t 
     if (!is_taken)
         interface_input(batch->interface, packet);
     if (batch->router)
-        next_hop_cache_refresh(&batch->router->next_hops, batch->router->net);
+        next_hop_cache_refresh(batch->next_hops, batch->router->net);
 }
 
-void packet_forwarder_flush(struct packet_forwarder *forwarder)
+void datapath_flush(struct datapath *datapath)
 {
-    struct packet *const *packets = forwarder->pending;
-    const size_t count = forwarder->pending_count;
+    struct packet *const *packets = datapath->pending;
+    const size_t count = datapath->pending_count;
     if (count == 0)
         return;
-    forwarder->pending_count = forwarder->pending_bytes = 0;
+    datapath->pending_count = datapath->pending_bytes = 0;
     struct batch batch;
-    batch_start(&batch, forwarder->pending_port);
+    batch_start(&batch, datapath->pending_port);
     check_packets(&batch, packets, count);
     const struct fib_query *query = batch.queries;
+    struct link_queue *link = NULL;
     for (size_t i = 0; i < count; i++) {
         struct frame *frame = &batch.frames[i];
         const uint32_t fib_result = frame->ip_size ? query++->result : FIB_NO_ROUTE;
-        struct link_queue *link = find_output(&batch, frame, fib_result, packets[i]);
+        link =
+            datapath->exceptions.head ? NULL : find_output(&batch, frame, fib_result, packets[i]);
         if (link)
             egress_send(link, frame, packets[i], frame_headers_size(frame));
+        else if (datapath->is_worker)
+            packet_queue_push(&datapath->exceptions, packets[i]);
         else
             handle_exception(&batch, frame, fib_result, packets[i]);
     }
+    if (link)
+        batch_record_sample(&batch, link);
 }

@@ -102,14 +102,13 @@ static size_t check_headers(struct burst *burst, size_t count)
 static size_t find_next_hops(struct burst *burst, size_t count)
 {
     struct batch *batch = &burst->batch;
-    struct router *router = batch->router;
     const struct fib_query *query = batch->queries;
-    fib_lookup_finish(&router->fib, batch->queries, burst->query_count);
+    fib_lookup_finish(&batch->router->fib, batch->queries, burst->query_count);
     for (size_t i = 0; i < count; i++) {
         if (burst->links[i])
             continue;
         const size_t length = burst->to[i].length - ETHERNET_HEADER_SIZE;
-        burst->links[i] = batch_route(router, &batch->frames[i], query++->result, length);
+        burst->links[i] = batch_route(batch, &batch->frames[i], query++->result, length);
         if (!burst->links[i])
             return i;
     }
@@ -161,7 +160,9 @@ size_t switch_port_input_burst(struct switch_port *port, const struct dma_segmen
                                size_t count)
 {
     struct burst burst;
-    packet_forwarder_flush(port->forwarder);
+    datapath_flush(port->datapath);
+    if (port->datapath->exceptions.head)
+        return 0;
     batch_start(&burst.batch, port);
     burst.from = frames;
     count = check_headers(&burst, count);
@@ -176,5 +177,7 @@ size_t switch_port_input_burst(struct switch_port *port, const struct dma_segmen
         fill_buffers(&burst, sent, sent + reserved, &link->pool->runtime->counters);
         sent += reserved;
     }
+    if (sent > 0)
+        batch_record_sample(&burst.batch, burst.links[sent - 1]);
     return sent;
 }

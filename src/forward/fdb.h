@@ -69,13 +69,27 @@ static inline struct switch_port *fdb_lookup(const struct fdb *fdb, uint64_t key
     return entry && entry->expires > fdb->runtime->now ? entry->port : NULL;
 }
 
+/*
+ * The link of that port, if it has `pool`, or else NULL. One with another pool belongs to another
+ * thread, which may be renewing the entry.
+ */
+static inline struct link_queue *fdb_lookup_link(const struct fdb *fdb, uint64_t key,
+                                                 const struct pool *pool)
+{
+    const struct fdb_entry *entry = fdb_find(fdb, key);
+    struct link_queue *link = entry ? entry->port->link : NULL;
+    return link && link->pool == pool && entry->expires > fdb->runtime->now ? link : NULL;
+}
+
 /* Renews an address that was learnt on `port`. Returns false for any other. */
 static inline bool fdb_refresh(const struct fdb *fdb, uint64_t key, const struct switch_port *port)
 {
     struct fdb_entry *entry = fdb_find(fdb, key);
     if (!entry || entry->port != port)
         return false;
-    entry->expires = fdb->runtime->now + FDB_AGEING_TIME;
+    /* The time stands still for workers, so they rarely write a cache line that others read. */
+    if (entry->expires != fdb->runtime->now + FDB_AGEING_TIME)
+        entry->expires = fdb->runtime->now + FDB_AGEING_TIME;
     return true;
 }
 

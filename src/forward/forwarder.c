@@ -19,8 +19,12 @@ int packet_forwarder_new(struct net *net, bool is_router, struct packet_forwarde
     }
     made->net = net;
     list_init(&made->ports);
-    if (is_router)
+    list_init(&made->datapaths);
+    list_append(&made->datapaths, &made->datapath.node);
+    if (is_router) {
         made->router->net = net;
+        made->datapath.next_hops = &made->router->next_hops;
+    }
     net->is_switch = true;
     net->is_router = is_router;
     *forwarder = made;
@@ -63,20 +67,20 @@ static bool check_offloads(const struct link_queue *link, struct packet *packet)
 
 void switch_port_input(struct switch_port *port, struct packet *packet)
 {
-    struct packet_forwarder *forwarder = port->forwarder;
+    struct datapath *datapath = port->datapath;
     if ((packet->checksum == CHECKSUM_PARTIAL || packet->segment_size) &&
         !check_offloads(port->link, packet))
         return;
-    if (forwarder->pending_port != port)
-        packet_forwarder_flush(forwarder);
+    if (datapath->pending_port != port)
+        datapath_flush(datapath);
     const struct buf *last = packet->chain.tail;
-    forwarder->pending_port = port;
-    forwarder->pending[forwarder->pending_count++] = packet;
-    forwarder->pending_bytes += packet->chain.length;
-    if (forwarder->pending_count == FORWARD_BATCH_PACKETS ||
-        forwarder->pending_bytes >= FORWARD_BATCH_BYTES ||
+    datapath->pending_port = port;
+    datapath->pending[datapath->pending_count++] = packet;
+    datapath->pending_bytes += packet->chain.length;
+    if (datapath->pending_count == FORWARD_BATCH_PACKETS ||
+        datapath->pending_bytes >= FORWARD_BATCH_BYTES ||
         (last && last->store->kind == STORE_TRANSIENT))
-        packet_forwarder_flush(forwarder);
+        datapath_flush(datapath);
 }
 
 /* ---- Ports ---- */
@@ -89,6 +93,8 @@ struct switch_port *switch_port_new(struct packet_forwarder *forwarder, struct i
     port->forwarder = forwarder;
     port->interface = interface;
     port->link = interface->link;
+    port->link->switch_port = port;
+    port->datapath = &forwarder->datapath;
     list_init(&port->fdb_entries);
     list_append(&forwarder->ports, &port->node);
     return port;
@@ -99,6 +105,9 @@ void switch_port_free(struct switch_port *port)
     packet_forwarder_flush(port->forwarder);
     if (port->bridge)
         bridge_leave(port);
+    /* Samples may point to it. */
+    LIST_EACH (node, &port->forwarder->datapaths)
+        CONTAINER_OF(node, struct datapath, node)->batches = 0;
     list_remove(&port->node);
     memory_release(&port->forwarder->net->runtime->memory, port, sizeof *port);
 }

@@ -19,40 +19,53 @@ void next_hop_cache_start_epoch(struct next_hop_cache *cache, const struct net *
     cache->generation = net->generation;
 }
 
-static struct link_queue *find_link(struct next_hop *hop, const struct frame *frame)
+/* Returns whether the neighbour's link address may be used. */
+static bool find_neighbour(struct next_hop *hop, bool is_worker)
 {
-    struct interface *interface = hop->interface;
-    const struct link_device *device = interface->link->device;
-    hop->error = frame->is_ipv6 && !interface_has_ipv6(interface) ? DROP_NO_ROUTE : DROP_LINK_DOWN;
-    if (hop->error == DROP_NO_ROUTE || !device->up)
-        return NULL;
-    if (device->bare_ip)
-        return interface->link;
-    hop->error = DROP_NO_MEMORY;
-    hop->neighbour = neighbour_find_or_add(interface, &hop->address);
+    hop->neighbour = is_worker ? neighbour_find(hop->interface, &hop->address)
+                               : neighbour_find_or_add(hop->interface, &hop->address);
     if (!hop->neighbour)
-        return NULL;
+        return false;
     memcpy(hop->addresses, hop->neighbour->mac.bytes, MAC_SIZE);
-    memcpy(hop->addresses + MAC_SIZE, device->mac.bytes, MAC_SIZE);
-    if (!neighbour_use(hop->neighbour))
-        return NULL;
-    const struct bridge *bridge = bridge_of_link(interface->link);
-    if (!bridge)
-        return interface->link;
-    const struct switch_port *port = fdb_lookup(&bridge->fdb, fdb_key(hop->addresses, 0));
-    return bridge_output_link(NULL, port);
+    memcpy(hop->addresses + MAC_SIZE, hop->interface->link->device->mac.bytes, MAC_SIZE);
+    return is_worker ? hop->neighbour->trusted_until > hop->interface->net->runtime->now
+                     : neighbour_use(hop->neighbour);
 }
 
-void next_hop_resolve(struct next_hop *hop, const struct route *route, const struct frame *frame)
+static struct link_queue *find_link(struct next_hop *hop, const struct frame *frame,
+                                    const struct pool *worker_pool)
+{
+    const struct interface *interface = hop->interface;
+    struct link_queue *link = interface->link;
+    const struct pool *pool = worker_pool ? worker_pool : interface->net->pool;
+    hop->error = frame->is_ipv6 && !interface_has_ipv6(interface) ? DROP_NO_ROUTE : DROP_LINK_DOWN;
+    if (hop->error == DROP_NO_ROUTE || !link->device->up)
+        return NULL;
+    hop->error = DROP_NO_MEMORY;
+    if (!link->device->bare_ip && !find_neighbour(hop, worker_pool != NULL))
+        return NULL;
+    const struct bridge *bridge = bridge_of_link(link);
+    if (bridge)
+        return fdb_lookup_link(&bridge->fdb, fdb_key(hop->addresses, 0), pool);
+    return link->pool == pool ? link : NULL;
+}
+
+static void resolve(struct next_hop *hop, const struct route *route, const struct frame *frame,
+                    const struct pool *worker_pool)
 {
     *hop = (struct next_hop){
         .interface = route->interface,
         .address = route_has_gateway(route) ? route->key.gateway : frame_ip_destination(frame),
         .mtu = route->interface->link->device->caps.mtu,
     };
-    hop->link = find_link(hop, frame);
+    hop->link = find_link(hop, frame, worker_pool);
     if (hop->link)
         hop->mtu = MIN(hop->mtu, hop->link->device->caps.mtu);
+}
+
+void next_hop_resolve(struct next_hop *hop, const struct route *route, const struct frame *frame)
+{
+    resolve(hop, route, frame, NULL);
 }
 
 const struct next_hop *next_hop_find_slowly(struct next_hop_cache *cache, const struct route *route,
@@ -68,7 +81,7 @@ const struct next_hop *next_hop_find_slowly(struct next_hop_cache *cache, const 
         if (hop->key == key && ip_equal(&hop->address, &host))
             return hop;
     }
-    next_hop_resolve(hop, route, frame);
+    resolve(hop, route, frame, cache->worker_pool);
     hop->key = hop->link ? key : 0;
     return hop;
 }

@@ -30,6 +30,8 @@ struct next_hop_cache {
     uint64_t epoch; /* a new one makes all entries stale */
     uint64_t expires;
     uint64_t generation; /* of the network layer, when the epoch began */
+    /* Set for a worker, which changes no table and may use only the links that have this pool. */
+    const struct pool *worker_pool;
     struct next_hop entries[1U << NEXT_HOP_CACHE_BITS];
 };
 

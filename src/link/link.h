@@ -64,6 +64,7 @@ struct impairment;
 struct link_queue;
 struct multipoint;
 struct multipoint_port;
+struct switch_port;
 
 struct link_driver {
     /*
@@ -95,6 +96,12 @@ struct link_driver {
     bool (*waits_for_peer)(struct link_queue *link, uint64_t *progress);
     /* See link_release_wake_up(). May be NULL. */
     void (*release_wake_up)(struct link_queue *link);
+    /*
+     * For link_lend() and link_take_back(): makes the memory that it holds return to `pool`. Only
+     * the first may be refused, with false, by a driver that has other work than frames. May be
+     * NULL.
+     */
+    bool (*change_pool)(struct link_queue *link, struct pool *pool);
 };
 
 struct link_upcalls {
@@ -144,6 +151,8 @@ struct link_queue {
     size_t (*receive_burst)(void *upper, const struct dma_segment *frames, size_t count);
     struct link_capture *capture;
     struct link_steering *steering;
+    struct switch_port *switch_port; /* NULL unless the stack is a switch */
+    bool is_lent;                    /* see link_lend() */
 
     /* Receiving. */
     struct link_traffic received;
@@ -257,6 +266,20 @@ bool link_prepare_sleep(struct link_queue *link);
 /* Frames that are delivered outside a poll go between these two calls. */
 void link_begin_batch(struct link_queue *link);
 void link_end_batch(struct link_queue *link);
+
+static inline bool link_is_lendable(const struct link_queue *link)
+{
+    return link->device->driver->change_pool && !link->impairment;
+}
+
+/*
+ * Prepares the link to be polled and sent to by another thread, which has `pool`. The driver then
+ * only moves frames. It finds them without a wake-up, leaves the poller and its armed timers alone,
+ * and puts off any change of state until the link is taken back. Timers that it starts fire after
+ * that too. Returns false if it cannot be lent just now.
+ */
+bool link_lend(struct link_queue *link, struct pool *pool);
+void link_take_back(struct link_queue *link, struct pool *pool);
 
 /* Whether frames wait here or in the impairment. */
 bool link_is_sending(const struct link_queue *link);

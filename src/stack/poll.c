@@ -4,6 +4,7 @@
 #include <errno.h>
 
 #include "forward/forwarder.h"
+#include "link/burst.h"
 #include "link/multipoint.h"
 
 /* This is under half a ring of large frames, so a sender gets an ACK before it runs dry. */
@@ -269,7 +270,7 @@ static unsigned poll_active(struct sheaf_stack *stack)
             deactivate(attached, NULL);
             continue;
         }
-        const unsigned work = link_poll(link, POLL_BUDGET);
+        const unsigned work = link_poll(link, link->receive_burst ? BURST_FRAMES : POLL_BUDGET);
         total += work;
         if (work) {
             attached->idle_polls = 0;

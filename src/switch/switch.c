@@ -7,6 +7,7 @@
 #include "base/util.h"
 #include "config/route.h"
 #include "config/text.h"
+#include "switch/scheduler.h"
 
 struct route_loader {
     struct session *session;
@@ -107,6 +108,19 @@ static enum status load_routes(struct route_loader *loader, const struct switch_
     return STATUS_FAILED;
 }
 
+static void forward_until_signal(struct session *session, struct switch_ports *ports,
+                                 unsigned threads)
+{
+    struct scheduler scheduler;
+    scheduler_init(&scheduler, session, threads);
+    do
+        switch_ports_report_mtus(ports);
+    while (scheduler_run(&scheduler));
+    scheduler_destroy(&scheduler);
+    if (session_interrupted())
+        session->error = (struct sheaf_error){0};
+}
+
 enum status switch_run(struct session *session, const struct switch_settings *settings)
 {
     struct switch_ports *ports = NULL;
@@ -124,11 +138,7 @@ enum status switch_run(struct session *session, const struct switch_settings *se
                         loader.added == 1 ? "route" : "routes");
         else
             log_message("bridging: %zu %s", settings->link_count, links);
-        do
-            switch_ports_report_mtus(ports);
-        while (session_wait(session, NEVER));
-        if (session_interrupted())
-            session->error = (struct sheaf_error){0};
+        forward_until_signal(session, ports, settings->threads);
     }
     switch_ports_close(ports);
     return status;

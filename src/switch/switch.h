@@ -16,6 +16,7 @@ struct route_source {
 
 struct switch_settings {
     bool is_router;
+    unsigned threads; /* or 0 for as many as the load calls for */
     size_t link_count;
     const char *links[SWITCH_LINKS_MAX];
     size_t route_source_count;

@@ -1,6 +1,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "api/switch.h"
 #include "base/util.h"
 #include "cli/commands.h"
 #include "process/process.h"
@@ -45,9 +46,10 @@ static bool check(const struct command_line *line, const struct switch_settings 
            fail_with(error, "no link given; add some, such as --link ring:/tmp/switch.sock,listen");
 }
 
-static enum status run(const struct switch_settings *settings)
+static enum status run(struct switch_settings *settings, unsigned threads)
 {
     struct session session;
+    settings->threads = threads;
     descriptors_raise_limit(); /* each frontend takes several */
     const enum status status = session_begin(&session, SWITCH_MEMORY);
     return session_close(&session, status == STATUS_DONE ? switch_run(&session, settings) : status);
@@ -57,6 +59,7 @@ enum status switch_command(int count, char **words)
 {
     struct switch_settings settings = {.route_sources =
                                            calloc((size_t)count, sizeof(struct route_source))};
+    uint64_t threads = 0;
     const struct command_option table[] = {
         {0, "link", "SPEC", "Use this link as a port. Repeat the option for more.",
          .read = read_link},
@@ -67,6 +70,10 @@ enum status switch_command(int count, char **words)
          .read = read_route_source},
         {0, "routes", "FILE", "Add a route for each line of FILE. A # starts a comment.",
          .read = read_route_source},
+        {0, "threads", "N",
+         "Share the busy ports among up to N threads, whatever the load. By default there is one, "
+         "and more while it is saturated and CPUs are idle.",
+         .number = &threads, .rule = {NULL, NUMBER_WHOLE, 1, SWITCH_THREADS_MAX, "1 to 64"}},
     };
     struct command_line line = {usage, link_help, table, ARRAY_LENGTH(table), .context = &settings};
     struct sheaf_error error = {0};
@@ -77,7 +84,7 @@ enum status switch_command(int count, char **words)
     }
     if (options_parse(&line, count, words, &error) &&
         (line.help || check(&line, &settings, &error)))
-        status = line.help ? STATUS_DONE : run(&settings);
+        status = line.help ? STATUS_DONE : run(&settings, (unsigned)threads);
     else
         log_message("%s", error.text);
     free(settings.route_sources);

@@ -187,7 +187,7 @@ static unsigned poll_device(struct link_queue *link, unsigned budget)
         if (!connection->fault)
             work += netif->hung_up ? drain(netif, budget) : receive(netif, budget);
     }
-    if (connection->fault) {
+    if (connection->fault && !link->is_lent) {
         netif_close(netif, connection->fault);
         work++;
     }
@@ -250,6 +250,23 @@ static bool prepare_sleep(struct link_queue *link)
     return true;
 }
 
+/* Page slots take grants from a budget that all links share, so only run slots can be lent. */
+static bool change_pool(struct link_queue *link, struct pool *pool)
+{
+    struct netif *netif = netif_of(link);
+    struct grant_space *space = netif->connection.space;
+    if (!link->is_lent &&
+        (netif->events_pending || netif->hung_up || netif->connection.fault ||
+         !netif->connection.uses_runs || !netif->producer.connection ||
+         !netif->consumers[0].connection || !tx_producer_is_private(&netif->producer)))
+        return false;
+    tx_producer_change_pool(&netif->producer, pool);
+    region_change_pool(space->region, pool);
+    space->tracker.pool = pool;
+    slab_move(&space->tracker.records, &pool->runtime->memory);
+    return true;
+}
+
 static void destroy(struct link_queue *link)
 {
     struct netif *netif = netif_of(link);
@@ -304,6 +321,7 @@ void netif_init(struct netif *netif, struct pool *pool, struct transport *transp
         .reserve_burst = reserve_burst,
         .reserve_frame = reserve_frame,
         .waits_for_peer = waits_for_peer,
+        .change_pool = change_pool,
         .release_wake_up = release_wake_up,
     };
     link_init(&netif->link, &netif->device, &driver, pool, settings);

@@ -100,6 +100,26 @@ void tx_producer_stop(struct tx_producer *producer)
     memset(producer, 0, sizeof *producer);
 }
 
+bool tx_producer_is_private(const struct tx_producer *producer)
+{
+    for (size_t number = 0; producer->bytes_in_flight > 0 && number < RING_SLOTS; number++) {
+        const struct tx_entry *entry = &producer->entries[number];
+        if (entry->unanswered && entry->packet &&
+            !chain_is_private(&entry->packet->chain, producer->connection->space->region))
+            return false;
+    }
+    return true;
+}
+
+void tx_producer_change_pool(struct tx_producer *producer, struct pool *pool)
+{
+    for (size_t number = 0; producer->bytes_in_flight > 0 && number < RING_SLOTS; number++) {
+        const struct tx_entry *entry = &producer->entries[number];
+        if (entry->unanswered && entry->packet)
+            chain_change_pool(&entry->packet->chain, pool);
+    }
+}
+
 static inline struct tx_request request_for(const struct tx_producer *producer, uint32_t number,
                                             uint32_t index, struct dma_segment segment)
 {

@@ -45,6 +45,10 @@ void tx_producer_recall(struct tx_producer *producer);
 /* Frees the packets in flight and their grants. Copes with a start that failed or never was. */
 void tx_producer_stop(struct tx_producer *producer);
 
+/* chain_is_private() and chain_change_pool() for the packets in flight. */
+bool tx_producer_is_private(const struct tx_producer *producer);
+void tx_producer_change_pool(struct tx_producer *producer, struct pool *pool);
+
 void tx_producer_send(struct tx_producer *producer, struct packet_queue *queue);
 
 /* For link_reserve_burst(): a frame that fits a header buffer takes that, and one run slot. */

@@ -193,9 +193,10 @@ static unsigned tap_poll(struct link_queue *link, unsigned budget)
 {
     struct tap *tap = tap_of(link);
     unsigned done = 0;
+    tap->may_be_readable |= link->is_lent;
     while (tap->may_be_readable && done < budget && !link->stop_polling) {
         const int result = read_frame(tap);
-        if (result == -EAGAIN) {
+        if (result == -EAGAIN || (result == -EBADFD && link->is_lent)) {
             tap->may_be_readable = false;
             tap->udp_gso_backlog = 0;
             break;
@@ -221,15 +222,19 @@ static void device_ready(struct poller_watch *watch, unsigned events)
     CONTAINER_OF(watch, struct tap, watch)->may_be_readable = true;
 }
 
+/* If it fails, the deferral's timer tries again. */
+static void watch_again(struct tap *tap, struct runtime *runtime)
+{
+    tap->may_be_readable = true;
+    if (poller_set(tap->poller, &tap->watch, tap->kernel.fd, POLLER_READABLE) < 0)
+        timer_arm(&runtime->timers, &tap->deferral, runtime->now + MILLISECOND);
+}
+
 static void end_deferral(struct timer *timer)
 {
     struct tap *tap = CONTAINER_OF(timer, struct tap, deferral);
-    struct runtime *runtime = tap->link.pool->runtime;
-    if (!tap->device.up)
-        return;
-    tap->may_be_readable = true;
-    if (poller_set(tap->poller, &tap->watch, tap->kernel.fd, POLLER_READABLE) < 0)
-        timer_arm(&runtime->timers, timer, runtime->now + MILLISECOND);
+    if (tap->device.up)
+        watch_again(tap, tap->link.pool->runtime);
 }
 
 void tap_link_defer_wakeups(struct link_queue *link, uint64_t duration)
@@ -239,8 +244,19 @@ void tap_link_defer_wakeups(struct link_queue *link, uint64_t duration)
         return;
     struct tap *tap = tap_of(link);
     poller_remove(tap->poller, &tap->watch);
-    tap->deferral.fire = end_deferral;
     timer_arm(&runtime->timers, &tap->deferral, runtime->now + duration);
+}
+
+/* While the link is lent, its descriptor must not wake the loop. */
+static bool tap_change_pool(struct link_queue *link, struct pool *pool)
+{
+    struct tap *tap = tap_of(link);
+    direct_rx_destroy(&tap->direct_rx);
+    if (link->is_lent)
+        watch_again(tap, pool->runtime);
+    else
+        poller_remove(tap->poller, &tap->watch);
+    return true;
 }
 
 /* ---- Opening and closing ---- */
@@ -261,6 +277,7 @@ static const struct link_driver tap_driver = {
     .poll = tap_poll,
     .prepare_sleep = tap_prepare_sleep,
     .destroy = tap_destroy,
+    .change_pool = tap_change_pool,
 };
 
 static int start(struct tap *tap, const struct link_settings *settings, struct sheaf_error *error)
@@ -306,6 +323,7 @@ int tap_link_open(struct pool *pool, struct poller *poller, const struct tap_set
         tap->link.backlog_limit = BIG_TCP_SIZE_MAX - LINK_FRAME_MAX;
     tap->poller = poller;
     tap->watch.ready = device_ready;
+    tap->deferral.fire = end_deferral;
     result = start(tap, settings, error);
     if (result)
         link_destroy(&tap->link);

@@ -146,7 +146,7 @@ static unsigned vhost_poll(struct link_queue *link, unsigned budget)
     struct vhost_device *device = vhost_of(link);
     unsigned work = 0;
     link->has_more = false;
-    if (!device->hang_up_reason && has_control_work(device)) {
+    if (!device->hang_up_reason && !link->is_lent && has_control_work(device)) {
         do_control_work(device);
         work++;
     }
@@ -177,6 +177,14 @@ static bool vhost_prepare_sleep(struct link_queue *link)
         may_sleep = ring->next == ring->seen && virtqueue_enable_kicks(ring) && may_sleep;
     }
     return may_sleep && !has_failed(device);
+}
+
+/* Between polls it holds nothing of a pool. */
+static bool vhost_change_pool(struct link_queue *link, struct pool *pool)
+{
+    const struct vhost_device *device = vhost_of(link);
+    (void)pool;
+    return !device->hang_up_reason && !has_control_work(device);
 }
 
 static struct link_usage vhost_usage(struct link_queue *link)
@@ -227,6 +235,7 @@ int vhost_link_open(struct pool *pool, struct poller *poller, struct guard *guar
         .usage = vhost_usage,
         .reserve_burst = vhost_reserve_burst,
         .waits_for_peer = vhost_waits_for_peer,
+        .change_pool = vhost_change_pool,
     };
     struct vhost_device *device = memory_allocate(&pool->runtime->memory, sizeof *device);
     if (!device)

@@ -150,7 +150,7 @@ int main(int argc, char **argv)
         connect_in_linux(&test, fds);
     test.pair = pair_fork(argv);
     test.fd = fds[!test.pair.is_server];
-    test.memory = map_private(test.length);
+    test.memory = memset(map_private(test.length), 0x5a, test.length);
     if (test.fd < 0)
         connect_on_ring(&test, argument[0]);
     for (size_t offset = 0; test.pair.is_server;)

@@ -12,6 +12,17 @@ static bool ends_at_fill_mark(const struct chain *chain, const struct region *re
             CONTAINER_OF(tail->store, struct cluster, store)->region == region);
 }
 
+/*
+ * The peer has read these lines before. A short copy waits for each to leave the peer's cache,
+ * whereas a long one overwrites whole lines without fetching them.
+ */
+static void prefetch_for_later_writes(const struct store *store, size_t length)
+{
+    const size_t end = MIN(store->filled + length + COPY_PIECE, store->size);
+    for (size_t at = store->filled + COPY_PIECE; at < end; at += CACHE_LINE)
+        PREFETCH_TO_WRITE(store->base + at);
+}
+
 size_t chain_fill_last_cluster(struct pool *pool, struct chain *chain, const struct region *region,
                                enum copy_reason reason, const uint8_t *data, size_t length)
 {
@@ -19,6 +30,8 @@ size_t chain_fill_last_cluster(struct pool *pool, struct chain *chain, const str
         return 0;
     struct store *store = chain->tail->store;
     length = MIN(length, store->size - store->filled);
+    if (region && length <= COPY_PIECE)
+        prefetch_for_later_writes(store, length);
     copy_payload(pool, reason, store->base + store->filled, data, length);
     store->filled += length;
     chain->tail->length += length;

@@ -50,7 +50,7 @@ bool store_is_cluster_of(const struct store *store, const struct region *region)
  * using it at the size of the L2 cache.
  */
 #define COPY_PIECE 2048U
-#define COPY_LONG_PIECE (256 * KIB)
+#define COPY_LONG_PIECE (64 * KIB)
 #define COPY_SLOW_DISTANCE 32U
 
 void copy_in_pieces(uint8_t *to, const uint8_t *from, size_t length);

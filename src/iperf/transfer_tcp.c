@@ -1,5 +1,6 @@
 /* TCP streams write from the link's memory without a copy, and keep two reads posted each. */
 #include <stdlib.h>
+#include <sys/mman.h>
 
 #include "iperf/transfer.h"
 #include "iperf/verify_pattern.h"
@@ -10,7 +11,7 @@
  * fill a long path; reads need not, and are quickest while their buffers stay in the cache.
  */
 #define WRITE_BUDGET (16 * MIB)
-#define READ_BUDGET (2 * MIB)
+#define READ_BUDGET (2 * MIB) /* a huge page */
 #define WRITES_MAX 16384
 #define REQUESTS_MIN 2
 
@@ -119,11 +120,11 @@ static bool start_sending(struct transfer *transfer)
 
 static bool start_receiving(struct transfer *transfer)
 {
-    const size_t page = 4 * KIB;
     const size_t reads = REQUESTS_MIN * transfer->count;
-    transfer->memory = aligned_alloc(page, (reads * transfer->block + page - 1) / page * page);
+    transfer->memory = aligned_alloc(READ_BUDGET, READ_BUDGET);
     if (transfer->memory == NULL)
         return fail_with(&transfer->session->error, "out of memory");
+    (void)madvise(transfer->memory, READ_BUDGET, MADV_HUGEPAGE);
     for (size_t i = 0; i < reads; i++)
         post_read(&transfer->streams[i / REQUESTS_MIN], transfer->memory + i * transfer->block);
     return true;

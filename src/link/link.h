@@ -24,9 +24,9 @@
 
 /*
  * A link whose `dma.total` is above LINK_FRAME_MAX carries BIG TCP: large frames of up to this
- * size, whose IP length is 0. It leaves room for headers, and for rounding 512 KiB up to segments.
+ * size, whose IP length is 0. It leaves room for headers, and for rounding 1 MiB up to segments.
  */
-#define LINK_BIG_FRAME_MAX (516 * KIB)
+#define LINK_BIG_FRAME_MAX (1028 * KIB)
 
 /* Senders that can wait do so once this much is queued, unless the driver asks for more bytes. */
 #define LINK_BACKLOG_BYTES (128 * KIB)
@@ -295,10 +295,10 @@ static inline bool link_has_peer(const struct link_device *device)
     return device->caps.peer != LINK_PEER_UNKNOWN;
 }
 
-/* The longest large frame worth making. An impaired link stands for a path without BIG TCP. */
-static inline size_t link_large_frame_size(const struct link_queue *link)
+/* An impaired link stands for a path without BIG TCP. */
+static inline bool link_has_big_tcp(const struct link_queue *link)
 {
-    return link->impairment ? LINK_FRAME_MAX : MAX(link->device->caps.dma.total, LINK_FRAME_MAX);
+    return link->device->caps.dma.total > LINK_FRAME_MAX && !link->impairment;
 }
 
 static inline bool link_backlog_is_short(const struct link_queue *link)

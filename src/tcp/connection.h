@@ -225,6 +225,7 @@ struct connection {
     bool uses_scaling : 1;
     bool uses_ecn : 1;
     bool was_established : 1;
+    bool link_has_big_tcp : 1; /* when the path was last resolved; its link may be gone since */
     bool peer_is_gone : 1;
     int16_t soft_error; /* what to report if the connection times out */
     uint16_t mtu;       /* from which the segment size was derived */

@@ -269,6 +269,7 @@ void tcp_window_after_read(struct connection *connection);
 
 /* output.c */
 void tcp_output(struct connection *connection);
+bool tcp_uses_big_frames(const struct connection *connection);
 uint32_t tcp_burst_size(const struct connection *connection);
 
 /* send_window.c. The first three concern a connection with nothing in flight. */

@@ -49,22 +49,20 @@ static uint32_t extended_burst_size(const struct connection *connection)
  * BIG TCP is not for a stack with little memory, for segments so short that a frame would have too
  * many, or for a program that wants little of its data queued.
  */
-static size_t frame_size(const struct connection *connection)
+bool tcp_uses_big_frames(const struct connection *connection)
 {
-    const struct link_queue *link = connection->socket.path.link;
-    const size_t size = link ? link_large_frame_size(link) : LINK_FRAME_MAX;
-    const bool is_suitable =
-        size <= tcp_tuned_buffer_max(connection->tcp) &&
-        size <= (size_t)connection->congestion.segment_size * GSO_SEGMENTS_MAX &&
-        !RARE_OPTION(connection, unsent_low_water);
-    return is_suitable ? size : LINK_FRAME_MAX;
+    return connection->link_has_big_tcp &&
+           LINK_BIG_FRAME_MAX <= tcp_tuned_buffer_max(connection->tcp) &&
+           connection->congestion.segment_size > LINK_BIG_FRAME_MAX / GSO_SEGMENTS_MAX &&
+           !RARE_OPTION(connection, unsent_low_water);
 }
 
 uint32_t tcp_burst_size(const struct connection *connection)
 {
     const struct net_path *path = &connection->socket.path;
     const uint32_t size = connection->congestion.segment_size;
-    uint32_t largest = (uint32_t)(frame_size(connection) - tcp_frame_headers(path));
+    const size_t frame = tcp_uses_big_frames(connection) ? LINK_BIG_FRAME_MAX : LINK_FRAME_MAX;
+    uint32_t largest = (uint32_t)(frame - tcp_frame_headers(path));
     if (connection->extension)
         largest = MIN(largest, extended_burst_size(connection));
     const uint32_t goal = connection->options.peer_is_local

@@ -54,6 +54,7 @@ void tcp_update_segment_size(struct connection *connection)
 bool tcp_resolve_path(struct connection *connection)
 {
     const int error = net_path_resolve(connection->tcp->net, &connection->socket.path);
+    connection->link_has_big_tcp = !error && link_has_big_tcp(connection->socket.path.link);
     if (error)
         connection->soft_error = (int16_t)error;
     else if (connection->mtu != connection->socket.path.mtu && is_synchronized(connection))

@@ -3,6 +3,9 @@
 
 #define USEFUL_WINDOW (4 * KIB) /* however large a full segment is */
 
+#define LOCAL_RTT_MAX MILLISECOND
+#define LOCAL_SEND_BUFFER (2 * MIB)
+
 /* After this many waits in a row have brought nothing, the peer's buffer must have shrunk. */
 #define OVERRIDES_MAX 3
 
@@ -40,6 +43,15 @@ void tcp_override_silly_window(struct connection *connection)
 
 /* ---- The send buffer ---- */
 
+/* Between two stacks of one machine, more than this would only push the data out of the caches. */
+static size_t largest_send_buffer(const struct connection *connection)
+{
+    const size_t largest = tcp_tuned_buffer_max(connection->tcp);
+    return connection->rtt.smoothed < LOCAL_RTT_MAX && tcp_uses_big_frames(connection)
+               ? MIN(largest, LOCAL_SEND_BUFFER)
+               : largest;
+}
+
 /* The buffer holds two windows: one in flight or under repair, and the next one ready. */
 static size_t send_buffer(const struct connection *connection)
 {
@@ -47,7 +59,7 @@ static size_t send_buffer(const struct connection *connection)
     size_t buffer = connection->options.send_buffer;
     if (!buffer) {
         buffer = MIN(MAX(2 * window + tcp_sacked_bytes(connection), BUFFER_INITIAL),
-                     tcp_tuned_buffer_max(connection->tcp));
+                     largest_send_buffer(connection));
     }
     const size_t buffer_limit = tcp_send_buffer_limit(connection);
     return MIN(buffer, buffer_limit);

@@ -6,8 +6,12 @@
 #include "drivers/netif/transport.h"
 #include "link/link.h"
 
-/* With run slots this limits the bytes in flight, to keep the ring's queueing delay short. */
+/*
+ * With run slots these limit the bytes in flight, to keep the ring's queueing delay short. Each is
+ * 1 MiB more than the receiver may borrow, which with BIG TCP must be about two frames.
+ */
 #define RING_BYTES (2 * MIB)
+#define BIG_TCP_RING_BYTES (3 * MIB)
 
 #define NETIF_QUEUES_MAX 8U
 
@@ -26,6 +30,19 @@ struct connection {
     bool short_of_grants;
     bool owes_wake_up; /* see link_release_wake_up() */
 };
+
+static inline size_t connection_ring_bytes(const struct connection *connection)
+{
+    return connection->uses_big_tcp ? BIG_TCP_RING_BYTES : RING_BYTES;
+}
+
+/* How many slots of the receive budget, which is half of the ring, this many bytes count as. */
+static inline size_t connection_slots_for(const struct connection *connection, size_t length)
+{
+    const size_t unit = (RING_BYTES - MIB) / (RING_SLOTS / 2);
+    const size_t big_unit = (BIG_TCP_RING_BYTES - MIB) / (RING_SLOTS / 2);
+    return connection->uses_big_tcp ? (length + big_unit - 1) / big_unit : length / unit;
+}
 
 /* Records a protocol violation. It returns false, for the caller to pass on. */
 static inline bool connection_fail(struct connection *connection, const char *fault)

@@ -54,8 +54,11 @@ struct slot_tracker *slot_tracker_start(struct connection *connection,
 {
     struct slot_tracker *tracker = &connection->space->tracker;
     struct link_queue *link = connection->link;
-    *tracker = (struct slot_tracker){
-        .link = link, .pool = link->pool, .give_back = give_back, .owner = owner};
+    *tracker = (struct slot_tracker){.link = link,
+                                     .connection = connection,
+                                     .pool = link->pool,
+                                     .give_back = give_back,
+                                     .owner = owner};
     slab_init(&tracker->records, &link->pool->runtime->memory, sizeof(struct held_slots),
               RING_SLOTS);
     return tracker;
@@ -73,7 +76,7 @@ static void release_slots(struct store *store)
     grant_space_put(CONTAINER_OF(tracker, struct grant_space, tracker));
 }
 
-/* The caller lists the slots. Long runs count as the part of RING_BYTES that they hold. */
+/* The caller lists the slots. Long runs count as several. */
 static inline struct held_slots *hold_slots(struct slot_tracker *tracker, size_t slot_count,
                                             size_t length)
 {
@@ -83,7 +86,7 @@ static inline struct held_slots *hold_slots(struct slot_tracker *tracker, size_t
     held->tracker = tracker;
     held->status = STATUS_OKAY;
     CONTAINER_OF(tracker, struct grant_space, tracker)->references++;
-    held->charge = (uint32_t)MAX(slot_count, length / (RING_BYTES / RING_SLOTS));
+    held->charge = (uint32_t)MAX(slot_count, connection_slots_for(tracker->connection, length));
     rx_budget_charge(&tracker->link->rx_budget, held->charge);
     return held;
 }

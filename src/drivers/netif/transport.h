@@ -82,12 +82,14 @@ struct grant_calls {
     void (*destroy)(struct grant_space *space);
 };
 
+struct connection;
 struct link_queue;
 struct slot_list;
 
 /* Gives received slots back to their ring once the stack has released them. See rx_packet.h. */
 struct slot_tracker {
-    struct link_queue *link; /* NULL once the connection has ended */
+    struct link_queue *link;             /* NULL once the connection has ended */
+    const struct connection *connection; /* valid while `link` is */
     struct pool *pool;
     void (*give_back)(void *owner, const struct slot_list *slots, enum slot_status status);
     void *owner;

@@ -208,7 +208,7 @@ unsigned tx_consumer_receive(struct tx_consumer *consumer, unsigned budget)
             returned = bytes;
         }
         /* A sender that sleeps can refill the ring while we empty its second half. */
-        if (bytes >= RING_BYTES / 2 && ring_unread(ring) > 0)
+        if (bytes >= connection_ring_bytes(connection) / 2 && ring_unread(ring) > 0)
             connection_wake_if_owed(connection);
     }
     connection_publish(connection, ring);

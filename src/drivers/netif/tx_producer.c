@@ -165,7 +165,8 @@ static inline bool send_first(struct tx_producer *producer, struct packet_queue 
     const size_t free_slots = RING_SLOTS - ring_unanswered(&producer->ring);
     const size_t extras = packet->segment_size != 0;
     const size_t fewest_slots = connection->uses_runs ? 1 : netif_pages(packet->chain.length);
-    if (free_slots < fewest_slots + extras || producer->bytes_in_flight >= RING_BYTES)
+    if (free_slots < fewest_slots + extras ||
+        producer->bytes_in_flight >= connection_ring_bytes(connection))
         return false;
 
     const uint32_t number = find_free_entry(producer, producer->next_entry);

@@ -213,7 +213,7 @@ static bool agree(struct netif *netif, const char *runs_key)
     const size_t total = big ? LINK_BIG_FRAME_MAX : frame_max;
     netif->connection.uses_runs = runs;
     netif->connection.uses_big_tcp = big;
-    netif->link.rx_budget.frame_slots = total / (RING_BYTES / RING_SLOTS);
+    netif->link.rx_budget.frame_slots = connection_slots_for(&netif->connection, total);
     netif->agreed = (struct link_capabilities){
         .mtu = MIN(mtu, (uint32_t)frame_max - NETIF_FRAME_MIN),
         .offloads = agree_offloads(transport, settings->checksum, gather && settings->segmentation),

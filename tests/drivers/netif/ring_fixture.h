@@ -88,7 +88,7 @@ void app_memory_init(struct app_memory *app_memory, struct region *region, size_
 /* Fails if a buffer still refers to it. */
 void app_memory_finish(struct app_memory *app_memory);
 
-#define PATTERN_SIZE (520 * KIB)
+#define PATTERN_SIZE (1032 * KIB)
 
 /* Bytes that are random but always the same. */
 const uint8_t *pattern_at(size_t offset);

@@ -128,7 +128,7 @@ static void a_frame_past_any_limit_is_refused(void **state)
     struct script script;
     script_start(&script, PLAY_BIG_TCP_FRONTEND);
     script.end->link->find_flow = end_find_no_flow;
-    request_frame(&script, LINK_BIG_FRAME_MAX + 1, FRAME_MSS, 4, REGION_SIZE);
+    request_frame(&script, LINK_BIG_FRAME_MAX + 1, FRAME_MSS, 8, REGION_SIZE);
     request_frame(&script, 0xffffff, FRAME_MSS, 0, 0);
     request_frame(&script, LINK_FRAME_MAX + 1, 0, 0, 0);
     request_frame(&script, REGION_SIZE + 1, FRAME_MSS, 0, 0);
@@ -137,7 +137,7 @@ static void a_frame_past_any_limit_is_refused(void **state)
     assert_int_equal(script.fixture.counters->dropped[DROP_BAD_SLOT], 6);
     assert_int_equal(script.end->received.count, 0);
 
-    request_frame(&script, LINK_BIG_FRAME_MAX, FRAME_MSS, 4, REGION_SIZE);
+    request_frame(&script, LINK_BIG_FRAME_MAX, FRAME_MSS, 8, REGION_SIZE);
     assert_int_equal(script.end->received.bytes, LINK_BIG_FRAME_MAX);
     ring_fixture_discard(&script.fixture, script.end);
     script_finish(&script);

@@ -184,7 +184,7 @@ static void crossing_pages_costs_slots_and_no_copy(void **state)
 
     const struct chain *chain = &pair.to->received.head->chain;
     assert_int_equal(end_grants_held(pair.from) - idle_grants, ring_fixture_page_slots ? 18 : 0);
-    assert_int_equal(pair.to->link->rx_budget.borrowed, ring_fixture_page_slots ? 19 : 7);
+    assert_int_equal(pair.to->link->rx_budget.borrowed, ring_fixture_page_slots ? 19 : 4);
     assert_ptr_equal(chain->head->next, chain->tail);
     assert_ptr_equal(chain->head->store, chain->tail->store);
     assert_int_equal(pair.inside.store.references, 2);
@@ -271,16 +271,16 @@ static void a_full_ring_waits_and_loses_nothing(void **state)
     for (enum route route = 0; route < ROUTES; route++) {
         struct pair pair;
         pair_start(&pair, route);
-        for (size_t i = 0; i < 40; i++)
+        for (size_t i = 0; i < 60; i++)
             end_send(pair.from, frame_of(pair.fixture.pool, &pair.outside, 0, FRAME_PAYLOAD_MAX));
         ring_fixture_run_until_idle(&pair.fixture);
         const bool in_runs = !ring_fixture_page_slots && route != RECEIVE_RING;
-        assert_in_range(pair.to->received.count, in_runs ? 32 : 13, in_runs ? 33 : 16);
+        assert_in_range(pair.to->received.count, in_runs ? 48 : 13, in_runs ? 49 : 16);
         assert_true(pair.to->link->rx_budget.borrowed > pair.to->link->rx_budget.limit);
 
         /* The first stays out while all the others pass it. */
         struct packet *kept = packet_queue_pop(&pair.to->received);
-        for (size_t left = 39; left > 0; left--) {
+        for (size_t left = 59; left > 0; left--) {
             struct packet *packet = packet_queue_pop(&pair.to->received);
             frame_assert_pattern(packet, FRAME_HEADERS, 0);
             packet_free(pair.fixture.pool, packet);
@@ -288,7 +288,7 @@ static void a_full_ring_waits_and_loses_nothing(void **state)
         }
         frame_assert_pattern(kept, FRAME_HEADERS, 0);
         packet_free(pair.fixture.pool, kept);
-        assert_int_equal(counters_total_copied(pair.fixture.counters), 40 * FRAME_PAYLOAD_MAX);
+        assert_int_equal(counters_total_copied(pair.fixture.counters), 60 * FRAME_PAYLOAD_MAX);
         assert_int_equal(pair.fixture.counters->events[EVENT_GRANT_WAITS], 0);
         pair_finish(&pair);
     }

@@ -259,6 +259,14 @@ static bool tap_change_pool(struct link_queue *link, struct pool *pool)
     return true;
 }
 
+void tap_link_resume_wakeups(struct link_queue *link)
+{
+    if (link->device->driver->poll != tap_poll || !timer_is_armed(&tap_of(link)->deferral))
+        return;
+    timer_cancel(&link->pool->runtime->timers, &tap_of(link)->deferral);
+    end_deferral(&tap_of(link)->deferral);
+}
+
 /* ---- Opening and closing ---- */
 
 static void tap_destroy(struct link_queue *link)

@@ -37,4 +37,7 @@ int tap_link_open(struct pool *pool, struct poller *poller, const struct tap_set
 /* For this long, arriving frames cause no wake-up. It does nothing to a link of another kind. */
 void tap_link_defer_wakeups(struct link_queue *link, uint64_t duration);
 
+/* Ends that time early. */
+void tap_link_resume_wakeups(struct link_queue *link);
+
 #endif

@@ -7,6 +7,7 @@
 #include <sys/mman.h>
 
 #include "api/stack.h"
+#include "drivers/tap/tap.h"
 #include "gateway/udp/state.h"
 
 #define SLOTS UDP_GSO_SEGMENTS_MAX
@@ -297,6 +298,9 @@ size_t receive_batch_read(struct nat_binding *binding)
     const int count = recvmmsg(binding->fd, batch->messages, SLOTS, MSG_DONTWAIT, NULL);
     if (count <= 0)
         return 0;
+    /* A stream that gets an answer may have been waiting for it. */
+    if (binding->run.is_outgoing && binding->run.length == STREAM_DATAGRAMS_MIN)
+        tap_link_resume_wakeups(stack_link(nat->guest->link));
     struct gso_packet gso = {.store = &batch->store};
     bool are_small = true;
     for (int i = 0; i < count; i++) {

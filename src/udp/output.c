@@ -20,6 +20,17 @@ size_t stack_udp_gso_limit(const struct net_path *path, size_t length)
     return MAX(1, MIN(fitting, UDP_GSO_SEGMENTS_MAX));
 }
 
+static inline void emit_header(uint8_t *header, const struct net_path *path,
+                               const uint16_t ports[2], size_t length, bool has_checksum)
+{
+    const uint16_t seed =
+        has_checksum ? pseudo_header_sum(&path->local, &path->remote, PROTOCOL_UDP, length) : 0;
+    store16(header, ports[0]);
+    store16(header + 2, ports[1]);
+    store16(header + 4, (uint16_t)length);
+    memcpy(header + UDP_CHECKSUM_OFFSET, &seed, sizeof seed);
+}
+
 static bool output(struct net *net, struct net_path *path, const uint16_t ports[2],
                    unsigned header_flags, bool has_checksum, struct packet *packet)
 {
@@ -28,12 +39,7 @@ static bool output(struct net *net, struct net_path *path, const uint16_t ports[
     if (!header)
         return false;
     const size_t length = packet->chain.length;
-    const uint16_t seed =
-        has_checksum ? pseudo_header_sum(&path->local, &path->remote, PROTOCOL_UDP, length) : 0;
-    store16(header, ports[0]);
-    store16(header + 2, ports[1]);
-    store16(header + 4, (uint16_t)length);
-    memcpy(header + UDP_CHECKSUM_OFFSET, &seed, sizeof seed);
+    emit_header(header, path, ports, length, has_checksum);
     packet->checksum = has_checksum ? CHECKSUM_PARTIAL : CHECKSUM_COMPLETE;
     packet->checksum_offset = UDP_CHECKSUM_OFFSET;
     pool->runtime->counters.events[EVENT_BYTES_SENT] += length - UDP_HEADER_SIZE;
@@ -90,11 +96,34 @@ static unsigned header_flags_of(const struct udp_socket *sender, const struct ne
     return flags;
 }
 
+/* Writes a small datagram straight into the link's memory. Returns false if it needs a packet. */
+static bool send_in_place(const struct udp *udp, struct net_path *path, const uint16_t ports[2],
+                          unsigned header_flags, const struct sheaf_span *data)
+{
+    const size_t length = UDP_HEADER_SIZE + data->length;
+    uint8_t *header = net_output_in_place(udp->net, path, PROTOCOL_UDP, header_flags, length);
+    if (!header)
+        return false;
+    emit_header(header, path, ports, length, true);
+    copy_payload(udp->cq->pool, COPY_SEND, header + UDP_HEADER_SIZE, data->data, data->length);
+    udp->cq->pool->runtime->counters.events[EVENT_BYTES_SENT] += data->length;
+    return true;
+}
+
 /* Returns false without memory, if nothing was sent. Segments after the first may be lost. */
 static bool copy_and_send(struct udp_socket *sender, struct net_path *path,
                           const struct outgoing_datagram *outgoing, uint16_t remote_port)
 {
     struct pool *pool = sender->udp->cq->pool;
+    const uint16_t ports[] = {
+        outgoing->source_port ? outgoing->source_port : sender->socket.local_port, remote_port};
+    const unsigned flags = header_flags_of(sender, path, outgoing);
+    const bool has_checksum = !socket_ip_options(&sender->socket, &path->remote)->no_checksum;
+    const bool is_stamped = outgoing->flags & (DATAGRAM_STAMP_SCHEDULED | DATAGRAM_STAMP_SENT);
+    const size_t size = outgoing->segment_size;
+    if (outgoing->span_count == 1 && outgoing->spans->length && has_checksum && !is_stamped &&
+        !size && send_in_place(sender->udp, path, ports, flags, outgoing->spans))
+        return true;
     struct packet *packet = packet_new(pool);
     if (!packet)
         return false;
@@ -103,13 +132,8 @@ static bool copy_and_send(struct udp_socket *sender, struct net_path *path,
          whole && span < outgoing->spans + outgoing->span_count; span++)
         whole = chain_write(pool, &packet->chain, path->link->region, COPY_SEND, span->data,
                             span->length) == span->length;
-    if (whole && outgoing->flags & (DATAGRAM_STAMP_SCHEDULED | DATAGRAM_STAMP_SENT))
+    if (whole && is_stamped)
         udp_report_sending(sender, path, remote_port, outgoing, &packet->chain);
-    const uint16_t ports[] = {
-        outgoing->source_port ? outgoing->source_port : sender->socket.local_port, remote_port};
-    const unsigned flags = header_flags_of(sender, path, outgoing);
-    const bool has_checksum = !socket_ip_options(&sender->socket, &path->remote)->no_checksum;
-    const size_t size = outgoing->segment_size;
     bool sent_some = false;
     while (whole && size && packet->chain.length > size) {
         struct cursor start = chain_start(&packet->chain);

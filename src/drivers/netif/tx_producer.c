@@ -249,6 +249,8 @@ uint8_t *tx_producer_reserve_frame(struct tx_producer *producer, size_t length)
     if (!producer->connection || !producer->connection->uses_runs || length > TX_HEADER_SIZE ||
         unanswered == RING_SLOTS)
         return NULL;
+    /* The peer polls this line. Taking it back overlaps with writing the frame. */
+    PREFETCH_TO_WRITE(producer->ring.out);
     if (unanswered == 0)
         postpone_reaping(producer);
     const uint32_t number = find_free_entry(producer, producer->next_entry);

@@ -115,7 +115,7 @@ struct link_upcalls {
     void (*host_changed)(void *upper, enum peer_status_kind kind, const struct ip_address *address);
 };
 
-/* Only the driver writes to it, except for `is_switch_port` and `name`. */
+/* Only the driver writes to it, except for `is_switch_port`, `is_proxy` and `name`. */
 struct link_device {
     const struct link_driver *driver;
     struct link_capabilities caps;
@@ -123,6 +123,7 @@ struct link_device {
     bool bare_ip;        /* frames have no Ethernet header */
     bool is_loopback;    /* it receives what it sends, and nothing else */
     bool is_switch_port; /* our end only forwards */
+    bool is_proxy;       /* our end answers for other hosts, and passes their data on */
     bool worth_spinning; /* an idle poll is cheap and a wake-up is not */
     bool has_direct_rx;  /* it receives through link/direct_rx.h */
     bool is_refused;     /* it is down because it was turned away, or cannot be set up */

@@ -77,4 +77,5 @@ void stack_solicit_neighbour(struct sheaf_link *link, const struct ip_address *a
 void stack_set_proxy_handler(struct sheaf_link *link, struct proxy_handler *handler)
 {
     link->interface->proxy = handler;
+    link->link->device->is_proxy = handler != NULL;
 }

@@ -56,6 +56,20 @@ def test_frontends_take_the_lowest_lease_that_is_free(site):
     assert (site.home / "frames").stat().st_size > 24
 
 
+def test_a_gateway_declines_frames_over_64_kib(site):
+    def perf(arguments, number):
+        link = f"ring:ring,addr={lease_of(number)[0]}/24"
+        return site.sheaf(f"perf {arguments} --link {link}")
+
+    gateway = site.gateway("--guest-to-guest --link ring:ring,listen")
+    server = perf("-s -1", 0).wait_for("Server listening")
+    wait_until(lambda: links_up(site, gateway) == 1, "the server's link")
+    end = perf(f"-J -c {GUEST} -n 64M -l 1M", 1).report()["end"]
+    assert end["sheaf"]["counters"]["frames_sent"] > 1024
+    server.finish(0, LEAVING)
+    gateway.stop(0, LEAVING)
+
+
 def test_a_confined_frontend_finds_its_backend_later(site):
     gateway = site.gateway("--link ring:ring")
     with site.outside.socket() as server:

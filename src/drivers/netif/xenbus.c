@@ -142,11 +142,11 @@ static bool start_rx_backend(struct netif *netif, size_t queue)
     return true;
 }
 
-/* A switch could pass such a frame on only in pieces, and readers of captures refuse it. */
+/* A switch or a proxy passes data on in smaller pieces, and readers of captures refuse it. */
 static bool wants_big_tcp(const struct netif *netif)
 {
     return (link_offloads_for(&netif->settings) & LINK_TSO_IPV4) && !netif->device.is_switch_port &&
-           !netif->link.capture;
+           !netif->device.is_proxy && !netif->link.capture;
 }
 
 static bool allows(const struct netif *netif, enum netif_extension extension)

@@ -13,6 +13,7 @@ static void either_end_can_decline_it(void **state)
         NO_TSO,
         NO_GATHER,
         SWITCH,
+        PROXY,
         CAPTURE,
         REASONS
     };
@@ -27,6 +28,7 @@ static void either_end_can_decline_it(void **state)
         ring_fixture_open(&fixture, &fixture.back);
         ring_fixture_open(&fixture, &fixture.front);
         end->link->device->is_switch_port = i / 2 == SWITCH;
+        end->link->device->is_proxy = i / 2 == PROXY;
         end->link->capture = i / 2 == CAPTURE ? &capture : NULL;
         ring_fixture_run_until_idle(&fixture);
         const size_t total = i / 2 == NOTHING     ? LINK_BIG_FRAME_MAX

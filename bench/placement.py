@@ -34,7 +34,7 @@ def _paced(path: str, send: str, receive: str, length: int, trial: Trial) -> Fig
     elif path == "loopback":
         host.ip("link set lo mtu 1500")
         length = _READS[trial.setting["reads"]]
-    else:
+    elif path != "bare":
         path = str(trial.lab.folder / "ring")
     figures = run_pair(trial, "paced", [_RATE, path, send, receive, length], host)
     return figures | {"cost": figures["cpu"] * _RATE / figures["rate"]}
@@ -49,6 +49,12 @@ def _placement() -> Benchmark:
         "Linux on loopback",
         partial(_paced, "loopback", "copy", "copy", _LARGE),
         {**ANY_PLACEMENT, "reads": list(_READS)},
+        is_sheaf=False,
+    )
+    bare = Peer(
+        "Bare pipe into 2 x 1 MiB",
+        partial(_paced, "bare", "copy", "copy", _LARGE),
+        ANY_PLACEMENT,
         is_sheaf=False,
     )
     copying = [
@@ -85,9 +91,11 @@ def _placement() -> Benchmark:
         "loop's default spinning. Total CPU is scaled to 20 Gb/s, so a peer gains "
         "nothing by falling behind. On the ring, what is placed is copied once, from "
         "the sender's buffer, and every placing peer has a zero-copy sender. On TAP "
-        "the sender is a Linux socket, and only bytes that Sheaf never copied count "
-        "as placed. For misses, `sheaf_memory_changed()` precedes every read.",
-        [linux, *copying, *ring, missing, plain_tap, *tap],
+        "the sender is a Linux socket, and only bytes that Sheaf never copied count as "
+        "placed. For misses, `sheaf_memory_changed()` precedes every read. The bare "
+        "pipe is the limit: its sender sleeps and wakes the receiver, which copies "
+        "from shared memory and never answers.",
+        [linux, bare, *copying, *ring, missing, plain_tap, *tap],
         [
             _COST,
             _RECEIVER,
@@ -102,15 +110,14 @@ def _placement() -> Benchmark:
         plots=[Bars([_COST, _RECEIVER])],
         remarks="A network card made the finding's one copy. Here the receiver makes "
         "it on the ring, and the kernel on TAP, so the receiver's load cannot fall "
-        "below a copy's, and the size of the buffers hardly matters. On the ring that "
-        "copy is about half of the receiver's load. The rest, and all of the sender's, "
-        "is protocol, spinning and about three sleeps for each MiB, which is why the "
-        "total stays above a third of Linux's. Less spinning doubles the sleeps and "
-        "saves at most a quarter. Bursts of 2 MiB, which fill the ring, save a "
-        "sixth, and larger ones nothing. Linux is cheapest on one core, where "
-        "its wake-ups cross no cores. A plain receive also copies only once while it "
-        "keeps up. A wired miss costs little, because wiring is rationed and these "
-        "pages are resident already.",
+        "below a copy's, and the size of the buffers hardly matters. On the ring the "
+        "copy is about a third of the total. Another third is the sender's timer, "
+        "which is slow in a virtual machine, so the bare pipe itself takes more than a "
+        "quarter of Linux's CPU. Sheaf adds the wake-up that completes the write, and "
+        "about 4 µs of protocol for each MiB. Every peer is cheapest on one core, "
+        "where its wake-ups cross no cores. A plain receive also copies only once "
+        "while it keeps up. A wired miss costs little, because wiring is rationed and "
+        "these pages are resident already.",
     )
 
 

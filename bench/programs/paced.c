@@ -1,7 +1,8 @@
 /*
  * One stream, paced by its sender to BITS a second in blocks of 1 MiB, to compare what it costs.
  * The client receives, LENGTH bytes at a time.
- *   PATH     a ring's socket; or "tap", where Linux sends on tap0; or "loopback", for Linux alone
+ *   PATH     a ring's socket; or "tap", where Linux sends on tap0; "loopback", for Linux alone;
+ *            or "bare", the limit: shared memory and an eventfd, with no protocol and no answer
  *   SEND     "copy" or "post"; Linux always copies
  *   RECEIVE  "copy"; "post" into two buffers; or "rewire", which first says that memory changed
  */
@@ -9,12 +10,14 @@
 #include <errno.h>
 #include <netinet/tcp.h>
 #include <string.h>
+#include <sys/eventfd.h>
 #include <sys/socket.h>
 #include <time.h>
 
 #include "ring_end.h"
 
 #define BLOCK MIB
+#define BARE_PIECE (64 * KIB) /* memcpy() is slower with a whole block */
 #define WRITES_MAX 4
 #define PORT 9
 #define TAP_LINK "tap:tap0,addr=192.0.2.2/24"
@@ -57,13 +60,26 @@ static int open_listener(void)
     return fd;
 }
 
+static void sleep_until(uint64_t due)
+{
+    const struct timespec time = {(time_t)(due / SECOND), (long)(due % SECOND)};
+    clock_nanosleep(CLOCK_MONOTONIC, TIMER_ABSTIME, &time, NULL);
+}
+
+static _Noreturn void send_bare(const struct test *test, int doorbell)
+{
+    for (uint64_t due = sheaf_now();; due += test->interval) {
+        sleep_until(due);
+        must_system(eventfd_write(doorbell, 1), "waking the receiver");
+    }
+}
+
 static _Noreturn void send_from_linux(const struct test *test, int listener)
 {
     const uint8_t *block = map_private(BLOCK);
     const int fd = (int)must_system(accept(listener, NULL, NULL), "accept");
     for (uint64_t due = sheaf_now();; due += test->interval) {
-        const struct timespec time = {(time_t)(due / SECOND), (long)(due % SECOND)};
-        clock_nanosleep(CLOCK_MONOTONIC, TIMER_ABSTIME, &time, NULL);
+        sleep_until(due);
         must_system(send(fd, block, BLOCK, 0), "send");
     }
 }
@@ -119,6 +135,17 @@ static _Noreturn void send_from_sheaf(struct test *test)
 }
 
 /* ---- Receivers ---- */
+
+static void receive_bare(struct test *test, const uint8_t *block, int doorbell, uint64_t deadline)
+{
+    const size_t piece = MIN(test->length, BARE_PIECE);
+    for (eventfd_t one; sheaf_now() < deadline;) {
+        must_system(eventfd_read(doorbell, &one), "waiting for the sender");
+        for (size_t at = 0; at + piece <= BLOCK; at += piece, test->moved += piece)
+            memcpy(test->memory + test->moved % (2 * test->length / piece * piece), block + at,
+                   piece);
+    }
+}
 
 static void receive_in_linux(struct test *test, uint64_t deadline)
 {
@@ -218,18 +245,24 @@ int main(int argc, char **argv)
     const bool is_tap = strcmp(test.path, "tap") == 0;
     const bool is_loopback = strcmp(test.path, "loopback") == 0;
     const int listener = is_tap || is_loopback ? open_listener() : -1;
+    const uint8_t *bare_block = strcmp(test.path, "bare") == 0 ? map_shared(BLOCK) : NULL;
+    const int doorbell = bare_block ? (int)must_system(eventfd(0, EFD_SEMAPHORE), "eventfd") : -1;
     test.pair = pair_fork(argv);
+    if (test.pair.is_server && bare_block)
+        send_bare(&test, doorbell);
     if (test.pair.is_server && listener >= 0)
         send_from_linux(&test, listener);
     if (test.pair.is_server)
         send_from_sheaf(&test);
 
     test.memory = map_private(2 * test.length);
-    if (!is_loopback)
+    if (!is_loopback && !bare_block)
         test.end = is_tap ? open_tap() : ring_end_open(&test.pair, test.path);
     const uint64_t start = sheaf_now();
     const uint64_t cpu_before = process_cpu_time(0);
-    if (is_loopback)
+    if (bare_block)
+        receive_bare(&test, bare_block, doorbell, start + test.pair.duration);
+    else if (is_loopback)
         receive_in_linux(&test, start + test.pair.duration);
     else
         receive_in_sheaf(&test, is_tap, start + test.pair.duration);

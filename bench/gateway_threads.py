@@ -12,6 +12,7 @@ from pathlib import Path
 from bench.machine import CpuMeter
 from bench.model import (
     MEGAPACKETS,
+    PLAIN,
     TIMES,
     Benchmark,
     Column,
@@ -63,6 +64,8 @@ def _send(link: socket.socket, guest: int) -> None:
 def _flood(options: list[str], hogs: int, trial: Trial) -> Figures:
     site = new_site(trial)
     sheaf = site.install(trial.build / "sheaf")
+    for _ in range(hogs):
+        site.user.spawn(_HOG)
     links = [f"--link=stream:guest{number}" for number in range(_GUESTS)]
     gateway = site.user.spawn([sheaf, "gateway", *links, *options])
     with ExitStack() as held:
@@ -78,14 +81,13 @@ def _flood(options: list[str], hogs: int, trial: Trial) -> Figures:
             sender.start()
             held.callback(sender.join)
             held.callback(link.shutdown, socket.SHUT_RDWR)
-        for _ in range(hogs):
-            site.user.spawn(_HOG)
         gateway.wait_for(lambda: _arrived(gateway) > 0, "the first datagram")
         time.sleep(_WARM_UP_SECONDS)
         meter, start, before = CpuMeter(), time.monotonic(), _arrived(gateway)
         time.sleep(trial.seconds)
         rate = (_arrived(gateway) - before) / (time.monotonic() - start)
-        return {"rate": rate, "cpu": meter.load()}
+        tasks = len(list(Path(f"/proc/{gateway.pid}/task").iterdir()))
+        return {"rate": rate, "threads": max(tasks - 1, 1), "cpu": meter.load()}
 
 
 def _threads() -> Benchmark:
@@ -106,7 +108,7 @@ def _threads() -> Benchmark:
         "On the busy machine each CPU also has a program that never sleeps. Nothing is "
         "pinned.",
         [*idle, *busy],
-        [Column("rate", "Forwarded", MEGAPACKETS)],
+        [Column("rate", "Forwarded", MEGAPACKETS), Column("threads", "Threads", PLAIN)],
         [
             Target("Against one thread", ratio(*idle), TIMES, least=1.7),
             Target("The same on a busy machine", ratio(*busy), TIMES, least=0.95),

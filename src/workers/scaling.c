@@ -40,9 +40,11 @@ static unsigned judge(struct scaling *scaling, unsigned threads, uint64_t now)
 unsigned scaling_decide(struct scaling *scaling, const struct load_sample *sample, uint64_t now)
 {
     const unsigned threads = sample->threads;
-    const uint64_t recent_rate = (sample->rate + scaling->previous_rate) / 2;
+    const uint64_t recent_rate = MAX(sample->rate, scaling->previous_rate);
     scaling->previous_rate = sample->rate;
-    if (threads > 1) {
+    if (threads == 1) {
+        scaling->rate_before = 0;
+    } else {
         scaling->rate_sum += sample->rate;
         scaling->busy_sum += sample->busy;
         if (++scaling->periods < PERIODS_JUDGED)

@@ -2,6 +2,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <netinet/in.h>
+#include <pthread.h>
 #include <seccomp.h>
 #include <signal.h>
 #include <stdio.h>
@@ -25,6 +26,7 @@
 static char path[] = "/tmp/sheaf-confine-XXXXXX";
 static char said[512];
 static bool hides_landlock;
+static bool starts_threads;
 
 static long read_file(void)
 {
@@ -102,6 +104,27 @@ static long raw_socket(void)
     return socket(AF_INET, SOCK_RAW, IPPROTO_ICMP);
 }
 
+static long make_process(void)
+{
+    return fork();
+}
+
+static void *read_file_on_thread(void *error)
+{
+    *(int *)error = read_file() < 0 ? errno : 0;
+    return NULL;
+}
+
+static long read_file_from_thread(void)
+{
+    pthread_t thread;
+    int error = ENOSYS;
+    if (pthread_create(&thread, NULL, read_file_on_thread, &error) == 0)
+        pthread_join(thread, NULL);
+    errno = error;
+    return error ? -1 : 0;
+}
+
 static bool hide_landlock(void)
 {
     scmp_filter_ctx filter = seccomp_init(SCMP_ACT_ALLOW);
@@ -119,7 +142,9 @@ static int try_confined(long (*action)(void), bool dials)
         struct sheaf_error error;
         dup2(ends[1], STDERR_FILENO);
         if ((hides_landlock && !hide_landlock()) ||
-            confine(&(struct confinement){.connects_stream = dials}, &error) < 0)
+            confine(
+                &(struct confinement){.connects_stream = dials, .starts_threads = starts_threads},
+                &error) < 0)
             _exit(EXIT_FAILURE + DENIED);
         if (action() != -1)
             _exit(SUCCEEDED);
@@ -174,6 +199,17 @@ static void needed_sockets_are_allowed(void **state)
     assert_int_equal(try_confined(unix_socket, true), SUCCEEDED);
 }
 
+static void a_thread_is_as_confined_and_a_process_stays_forbidden(void **state)
+{
+    (void)state;
+    starts_threads = true;
+    assert_int_equal(try_confined(read_file_from_thread, false), DENIED);
+    /* A sanitizer's build needs clone() for itself. */
+    if (!CONFINE_SPARES_SANITIZER)
+        assert_int_equal(try_confined(make_process, false), ENDED);
+    starts_threads = false;
+}
+
 static int make_file(void **state)
 {
     (void)state;
@@ -192,6 +228,7 @@ int main(void)
         cmocka_unit_test(files_are_denied),
         cmocka_unit_test(a_forbidden_call_ends_the_process_and_is_named),
         cmocka_unit_test(needed_sockets_are_allowed),
+        cmocka_unit_test(a_thread_is_as_confined_and_a_process_stays_forbidden),
     };
     return cmocka_run_group_tests(tests, make_file, delete_file);
 }

@@ -7,6 +7,7 @@
 #include "support/counting_heap.h"
 #include "wire/ethernet.h"
 #include "wire/ip.h"
+#include "wire/tcp.h"
 
 #define FRAMES_MAX 16
 #define UNCHANGED SIZE_MAX

@@ -4,18 +4,23 @@
 
 #define SMALL 100
 
-static void connect_ends(struct fixture *fixture)
-{
-    ring_fixture_init(fixture);
-    ring_fixture_connect(fixture);
-}
-
 static void send_in_place(struct end *end, size_t offset)
 {
     uint8_t *frame = link_reserve_frame(end->link, SMALL, false);
     assert_non_null(frame);
     memcpy(frame, pattern_at(offset), SMALL);
     link_flush(end->link);
+}
+
+/* A new ring asks for a wake-up at its first response, so one frame goes ahead. */
+static void connect_ends(struct fixture *fixture)
+{
+    ring_fixture_init(fixture);
+    ring_fixture_connect(fixture);
+    send_in_place(&fixture->front, 0);
+    ring_fixture_run_until_idle(fixture);
+    ring_fixture_discard(fixture, &fixture->back);
+    ring_fixture_wait(fixture, SECOND);
 }
 
 /* The frontend sleeps while the backend takes its frames and answers them. */

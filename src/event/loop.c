@@ -259,7 +259,8 @@ int loop_busy_poll(struct sheaf_loop *loop, uint64_t deadline, busy_poll_check *
             loop->next_descriptor_poll = 0;
         const uint64_t before = loop->now;
         work = loop_step(loop);
-        loop->spin_time += work ? 0 : loop->now - before;
+        /* An empty round that took longer has lost its CPU meanwhile. */
+        loop->spin_time += work ? 0 : MIN(loop->now - before, SLEEP_COST);
         if (loop->now >= next_check && asks_kernel)
             next_check = loop->now + CHECK_INTERVAL;
     }

@@ -230,8 +230,10 @@ static void a_joined_write_that_is_refused_goes_in_its_parts(void **state)
     assert_int_equal(memcmp(got, data, TOTAL), 0);
     assert_int_equal(counter_of(fixture.stack, "drop.no_memory"), 0);
     assert_int_equal(uname(&system), 0);
+    /* The pause after a refusal starts at 1 ms, and doubles ten times until it is a second. */
+    const uint64_t elapsed = sheaf_now() - began;
     assert_in_range(fixture.refusals, strverscmp(system.release, "6.8") >= 0,
-                    1 + (sheaf_now() - began) / SECOND);
+                    MIN(2 + elapsed / MILLISECOND, 11 + elapsed / SECOND));
     finish(1);
 }
 

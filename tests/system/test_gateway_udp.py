@@ -114,6 +114,18 @@ def test_flows_that_take_turns_keep_their_order_and_form_batches(site, udp):
     guest.finish()
 
 
+def test_datagrams_that_wait_for_a_batch_arrive_although_the_command_ends(site, udp):
+    server = udp(site.host, places.HOST)
+    guest = site.guest()
+    clients = [udp(guest.inside, GUEST) for _ in range(8)]
+    with paused(guest):
+        for client in clients * 100:
+            client.sendto(b"last words", name_of(server))
+        guest.end_input()
+    assert [server.recv(99) for _ in range(800)] == [b"last words"] * 800
+    guest.finish()
+
+
 def test_a_stream_arrives_in_order_and_the_gateway_sleeps_after_it(site, udp):
     guest = site.guest()
     client, server = udp(guest.inside, GUEST), udp(site.outside, places.SERVER)

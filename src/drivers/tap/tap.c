@@ -29,8 +29,8 @@ struct tap {
     struct poller_watch watch;
     bool may_be_readable; /* since the last empty read, the poller said so or we wrote */
     struct timer deferral;
-    size_t udp_gso_backlog; /* datagrams of large frames since the last empty read */
-    struct timer udp_gso_pause;
+    size_t udp_gso_backlog;        /* datagrams of large frames since the last empty read */
+    uint64_t udp_gso_paused_until; /* or 0 */
     struct direct_rx direct_rx;
     struct big_tcp big_tcp;
 };
@@ -117,22 +117,20 @@ static void tap_transmit(struct link_queue *link, struct packet_queue *queue)
 
 /* ---- Receiving ---- */
 
-static void resume_udp_gso(struct timer *timer)
+static void resume_udp_gso(struct tap *tap)
 {
-    struct tap *tap = CONTAINER_OF(timer, struct tap, udp_gso_pause);
     tap->udp_gso_backlog = 0;
+    tap->udp_gso_paused_until = 0;
     tap_device_allow_udp_gso(&tap->kernel, true);
 }
 
 static void limit_udp_gso_backlog(struct tap *tap, size_t datagrams)
 {
-    struct runtime *runtime = tap->link.pool->runtime;
     tap->udp_gso_backlog += datagrams;
-    if (tap->udp_gso_backlog <= UDP_GSO_BACKLOG_MAX || timer_is_armed(&tap->udp_gso_pause))
+    if (tap->udp_gso_backlog <= UDP_GSO_BACKLOG_MAX || tap->udp_gso_paused_until)
         return;
+    tap->udp_gso_paused_until = tap->link.pool->runtime->now + UDP_GSO_PAUSE;
     tap_device_allow_udp_gso(&tap->kernel, false);
-    tap->udp_gso_pause.fire = resume_udp_gso;
-    timer_arm(&runtime->timers, &tap->udp_gso_pause, runtime->now + UDP_GSO_PAUSE);
 }
 
 /* The datagrams of one UDP_SEGMENT call come in one read. Returns how many frames that makes. */
@@ -193,6 +191,8 @@ static unsigned tap_poll(struct link_queue *link, unsigned budget)
 {
     struct tap *tap = tap_of(link);
     unsigned done = 0;
+    if (tap->udp_gso_paused_until && link->pool->runtime->now >= tap->udp_gso_paused_until)
+        resume_udp_gso(tap);
     tap->may_be_readable |= link->is_lent;
     while (tap->may_be_readable && done < budget && !link->stop_polling) {
         const int result = read_frame(tap);
@@ -247,6 +247,14 @@ void tap_link_defer_wakeups(struct link_queue *link, uint64_t duration)
     timer_arm(&runtime->timers, &tap->deferral, runtime->now + duration);
 }
 
+void tap_link_resume_wakeups(struct link_queue *link)
+{
+    if (link->device->driver->poll != tap_poll || !timer_is_armed(&tap_of(link)->deferral))
+        return;
+    timer_cancel(&link->pool->runtime->timers, &tap_of(link)->deferral);
+    end_deferral(&tap_of(link)->deferral);
+}
+
 /* While the link is lent, its descriptor must not wake the loop. */
 static bool tap_change_pool(struct link_queue *link, struct pool *pool)
 {
@@ -259,14 +267,6 @@ static bool tap_change_pool(struct link_queue *link, struct pool *pool)
     return true;
 }
 
-void tap_link_resume_wakeups(struct link_queue *link)
-{
-    if (link->device->driver->poll != tap_poll || !timer_is_armed(&tap_of(link)->deferral))
-        return;
-    timer_cancel(&link->pool->runtime->timers, &tap_of(link)->deferral);
-    end_deferral(&tap_of(link)->deferral);
-}
-
 /* ---- Opening and closing ---- */
 
 static void tap_destroy(struct link_queue *link)
@@ -274,7 +274,6 @@ static void tap_destroy(struct link_queue *link)
     struct tap *tap = tap_of(link);
     poller_remove(tap->poller, &tap->watch);
     timer_cancel(&link->pool->runtime->timers, &tap->deferral);
-    timer_cancel(&link->pool->runtime->timers, &tap->udp_gso_pause);
     tap_device_close(&tap->kernel);
     direct_rx_destroy(&tap->direct_rx);
     memory_release(&link->pool->runtime->memory, tap, sizeof *tap);

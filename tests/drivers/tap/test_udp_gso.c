@@ -135,7 +135,7 @@ static void after_a_long_backlog_the_kernel_segments_for_a_while(void **state)
     send_batch(&sender);
     assert_int_equal(expect_batches(&sender, 1), 0);
     runtime->now += SECOND;
-    timer_wheel_run(&runtime->timers, runtime->now);
+    link_poll(sender.end->link, 1);
     send_batch(&sender);
     assert_int_equal(expect_batches(&sender, 1), datagrams_in_a_large_frame(&sender));
     sender_finish(&sender);

@@ -207,6 +207,7 @@ def _other_cases() -> Benchmark:
         f"IPv4, {len(_GATEWAYS)} output ports": partial(
             _sheaf, routes=_ROUTES, sinks=len(_GATEWAYS)
         ),
+        "IPv4, 1,000 idle ports": partial(_sheaf, idlers=1000),
         "IPv4, with a capture": partial(_sheaf, options=",pcap=/dev/null"),
         "IPv6": partial(_sheaf, ipv6=True),
         f"IPv6, {_ROUTES:,} routes": partial(_sheaf, ipv6=True, routes=_ROUTES),

@@ -6,6 +6,7 @@
 
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/resource.h>
 
 #include "api/links.h"
 #include "api/stack.h"
@@ -24,6 +25,7 @@
 #define LINK_TIMEOUT (10 * SECOND)
 #define POLLS_PER_LOOK 256
 #define SINKS_MAX 64
+#define IDLERS_MAX 1000
 
 /* What the file of destinations holds. Each value is the size of one. */
 enum kind {
@@ -203,6 +205,10 @@ static void teach_bridge(const struct load *load)
 static void open_idlers(const char *spec, uint64_t count)
 {
     struct sheaf_loop *loop;
+    struct rlimit files;
+    must_system(getrlimit(RLIMIT_NOFILE, &files), "getrlimit");
+    files.rlim_cur = files.rlim_max;
+    must_system(setrlimit(RLIMIT_NOFILE, &files), "setrlimit");
     must(sheaf_loop_new(&loop), "making a loop");
     for (; count > 0; count--) {
         struct sheaf_stack *idler;
@@ -235,7 +241,7 @@ int main(int argc, char **argv)
     arguments_expect(argc, "SECONDS GENERATOR-SPEC SINK-SPECS DESTINATIONS-FILE IDLE-SPEC IDLERS");
     const uint64_t duration = argument_duration(argv[1]);
     read_destinations(argv[4]);
-    open_idlers(argv[5], argument_number(argv[6], UINT8_MAX));
+    open_idlers(argv[5], argument_number(argv[6], IDLERS_MAX));
     must(sheaf_loop_new(&load.loop), "making a loop");
     open_sinks(&load, argv[3]);
     load.link = open_link(load.loop, load.stacks[0], argv[2]);

@@ -1,5 +1,5 @@
 /*
- * Each frame is written as it passes, so the file is whole at any time, even after SIGKILL. A slow
+ * As a rule each frame is written as it passes, so the file is whole even after SIGKILL. A slow
  * reader of a FIFO must not stop the stack: it gets a queue, and then misses whole frames.
  */
 #include "capture/capture.h"
@@ -20,6 +20,7 @@
 #include "os/dynamic_library.h"
 
 #define DRAIN_SECONDS 3
+#define BATCH_BYTES (64 * KIB)
 #define RECORD_HEADER_SIZE 16
 #define OPEN_FLAGS (O_WRONLY | O_CLOEXEC | O_NOCTTY)
 #define CAPTURE_FRAME_MAX 262144 /* the most that readers take; no link's frames are as long */
@@ -43,6 +44,7 @@ struct capture_file {
     struct link_capture capture;
     struct list_node node;
     struct sheaf_loop *loop; /* is locked from the copy of a frame to its record */
+    const struct captures *captures;
     bool bare_ip;
     struct stat identity;
     int fd;
@@ -66,6 +68,7 @@ struct captures {
     struct sheaf_loop *loop;
     struct list files;
     const char *default_path;
+    bool is_batched;
 };
 
 /* libpcap writes through this. write_frame() has made room for the record. */
@@ -153,7 +156,7 @@ static void write_frame(struct capture_file *file)
     /* At the precision that was asked for, the field of microseconds holds nanoseconds. */
     const struct pcap_pkthdr header = {{now.tv_sec, now.tv_nsec}, .caplen = length, .len = length};
     file->pcap.pcap_dump((u_char *)file->dumper, &header, file->frame);
-    if (!file->waiting)
+    if (!file->waiting && (!file->captures->is_batched || file->queue_end >= BATCH_BYTES))
         flush(file);
 }
 
@@ -262,6 +265,7 @@ static int open_file(struct captures *captures, const char *path, bool bare_ip,
     file->capture = (struct link_capture){copy_frame, record_frame};
     memcpy(file->path, path, strlen(path) + 1);
     file->loop = captures->loop;
+    file->captures = captures;
     file->bare_ip = bare_ip;
     file->fd = -1;
     int result = 0;
@@ -282,6 +286,8 @@ static bool close_file(struct capture_file *file)
 {
     struct pollfd room = {.fd = file->fd, .events = POLLOUT};
     const struct timespec timeout = {.tv_sec = DRAIN_SECONDS};
+    if (!file->stopped)
+        flush(file);
     while (file->waiting && ppoll(&room, 1, &timeout, NULL) > 0)
         flush(file);
     if (file->waiting)
@@ -359,6 +365,16 @@ bool captures_record_all(struct captures *captures, const char *path, struct she
         return false;
     captures->default_path = path;
     return true;
+}
+
+void captures_write_batch(struct captures *captures)
+{
+    captures->is_batched = true;
+    LIST_EACH (node, &captures->files) {
+        struct capture_file *file = CONTAINER_OF(node, struct capture_file, node);
+        if (file->queue_end > 0 && !file->waiting && !file->stopped)
+            flush(file);
+    }
 }
 
 bool captures_free(struct captures *captures)

@@ -24,6 +24,12 @@ int captures_open(struct captures *captures, const char *path, struct sheaf_erro
 bool captures_record_all(struct captures *captures, const char *path, struct sheaf_error *error);
 
 /*
+ * For a program that calls this after each round of its loop. From the first call on, frames are
+ * written here or when 64 KiB have gathered, and not with a system call each.
+ */
+void captures_write_batch(struct captures *captures);
+
+/*
  * After the stacks are freed, and before the loop. Accepts NULL. False if a file is incomplete,
  * which the user was told when it happened.
  */

@@ -21,10 +21,11 @@ static inline uint32_t descend(const uint32_t *node, unsigned byte)
 static inline uint32_t descend_small(const uint32_t *node, unsigned byte)
 {
     const uint8_t *lasts = (const uint8_t *)node;
-    size_t run = (size_t)(lasts[3] < byte) * 4;
+    size_t run = (size_t)(lasts[7] < byte) * 8;
+    run += (size_t)(lasts[run + 3] < byte) * 4;
     run += (size_t)(lasts[run + 1] < byte) * 2;
     run += lasts[run] < byte;
-    return lasts[FIB_SMALL_RUNS + run];
+    return *(lasts - 1 - run);
 }
 
 /* Unfinished lookups, by the kind of node that they have reached. A small node has only results. */
@@ -232,14 +233,16 @@ static uint32_t make_small_node(struct compiler *compiler)
         run += i > 0 && slots[i].result != slots[i - 1].result;
         if (run == FIB_SMALL_RUNS || slots[i].longer || slots[i].result > UINT8_MAX)
             return 0;
-        node[run] = (uint8_t)i;
-        node[FIB_SMALL_RUNS + run] = (uint8_t)slots[i].result;
+        node[FIB_SMALL_RUNS + run] = (uint8_t)i;
+        node[FIB_SMALL_RUNS - 1 - run] = (uint8_t)slots[i].result;
     }
     /* Aligned, it lies in one cache line. */
-    const size_t at = compiler->word_count + (0 - compiler->word_count) % FIB_SMALL_WORDS;
-    memcpy(compiler->fib->words + at, node, sizeof node);
-    compiler->word_count = at + FIB_SMALL_WORDS;
-    return FIB_NODE | FIB_SMALL | (uint32_t)at;
+    const size_t half = run < FIB_SMALL_RUNS / 2 ? FIB_SMALL_RUNS / 2 : FIB_SMALL_RUNS;
+    const size_t words = 2 * half / sizeof(uint32_t);
+    const size_t at = compiler->word_count + (0 - compiler->word_count) % words;
+    memcpy(compiler->fib->words + at, node + FIB_SMALL_RUNS - half, 2 * half);
+    compiler->word_count = at + words;
+    return FIB_NODE | FIB_SMALL | (uint32_t)(at + words / 2);
 }
 
 /* For slots that end at bit `end`. Returns the entry that points to the node. */

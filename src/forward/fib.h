@@ -21,13 +21,15 @@
 #define FIB_COUNTS_AT (FIB_NODE_SIZE / FIB_WORD_BITS)
 #define FIB_RUNS_AT (FIB_COUNTS_AT + FIB_COUNTS_AT / sizeof(uint32_t))
 
-/* A small node has few runs, and fits 16 bytes: each run's last index, then each run's result. */
-#define FIB_SMALL_RUNS 8U
-#define FIB_SMALL_WORDS (FIB_SMALL_RUNS / 2)
+/*
+ * A small node has room for 8 or 16 runs, in 16 or 32 bytes. Its entry points to its middle. Each
+ * run's last index lies after that, and each run's result before it, in reverse order.
+ */
+#define FIB_SMALL_RUNS 16U
 
 #define FIB_QUERIES_MAX 128
 
-/* An entry with this bit points to a node's first word. Any other is a result. */
+/* An entry with this bit points to a node. Any other is a result. */
 #define FIB_NODE 0x80000000U
 #define FIB_SMALL 0x40000000U /* as well, if the node is a small one */
 

@@ -37,18 +37,46 @@ def _circulate(trial: Trial, options: list[str]) -> Figures:
     return {"rate": frames / (time.monotonic() - start), "cpu": meter.load()}
 
 
+def _vhost(trial: Trial, options: list[str], size: int, microseconds: int) -> Figures:
+    host, prefix = trial.lab.namespace(), trial.lab.folder / "guest"
+    links = [f"--link=vhost:{prefix}{number}" for number in range(4)]
+    command = [str(trial.build / "sheaf"), "switch", *options, *links]
+    host.spawn(command).wait_for_output("bridging:")
+    meter = CpuMeter()
+    program = trial.build / "bench" / "vhost_load"
+    load = host.run([program, trial.seconds, prefix, size, microseconds])
+    return {"rate": float(load.stdout.split()[1]), "cpu": meter.load()}
+
+
 def _switch_threads() -> Benchmark:
-    default = Peer("Sheaf", partial(_circulate, options=[]))
-    one = Peer("Sheaf, one thread", partial(_circulate, options=["--threads=1"]))
+    cases = {
+        "TAP, 64 bytes": _circulate,
+        "vhost-user, 64 bytes": partial(_vhost, size=64, microseconds=60),
+        "vhost-user, 1500 bytes": partial(_vhost, size=1500, microseconds=300),
+    }
+    pairs = {
+        name: (
+            Peer(name, partial(measure, options=[])),
+            Peer(f"{name}, one thread", partial(measure, options=["--threads=1"])),
+        )
+        for name, measure in cases.items()
+    }
     return Benchmark(
         "switch-threads",
         "A switch on more than one core",
-        "`sheaf switch` bridges two pairs of TAP devices, and nothing is pinned. A "
-        "Linux bridge returns each 64-byte frame to the device that it came from, "
-        "inside the switch's own write. So no generator takes a CPU from the switch.",
-        [default, one],
+        "`sheaf switch` bridges two busy pairs of ports, by default and with "
+        "`--threads 1`. Nothing is pinned, and the load leaves the CPUs to the switch. "
+        "On TAP a Linux bridge returns each frame to the device that it came from, "
+        "inside the switch's own write. The vhost-user guests have queues of 4,096 "
+        "frames, which they neither write nor read: one real-time thread wakes now and "
+        "then to advance their indices.",
+        [peer for pair in pairs.values() for peer in pair],
         [Column("rate", "Forwarded", MEGAPACKETS)],
-        [Target("Against one thread", ratio(default, one), TIMES, least=1.7)],
+        [
+            Target(f"{name}, against one thread", ratio(*pair), TIMES, least=1.7)
+            for name, pair in pairs.items()
+        ],
+        seconds=1,
         needs_tap=True,
         topic=Topic.GUESTS,
     )

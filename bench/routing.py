@@ -29,6 +29,7 @@ _DESTINATIONS = 1 << 18
 _GATEWAYS = [f"198.51.100.{host}" for host in range(2, 18)]
 _GATEWAYS6 = [f"2001:db8:2::{host}" for host in range(2, 18)]
 _IDLE_PORTS = 200
+_PORTS_A_RING = 250
 _ROUTER_MAC = "02:00:00:00:00:01"
 # How often each length occurs, with the emphasis on /24 that a backbone's table has.
 _LENGTHS = {8: 0.01, 12: 0.04, 14: 0.15, 16: 1.5, 17: 1, 18: 1.5, 19: 3, 20: 4.5}
@@ -97,11 +98,12 @@ def _sheaf(
     gateways, length = (_GATEWAYS6, 64) if ipv6 else (_GATEWAYS, 24)
     (folder / "routes").write_text(table if routes else f"default {gateways[0]}\n")
     (folder / "destinations").write_bytes(destinations)
-    left, right, idle = (f"ring:{folder / name}" for name in ("in", "out", "idle"))
+    left, right = (f"ring:{folder / name}" for name in ("in", "out"))
+    idle = [f"ring:{folder}/idle{n}" for n in range(idlers // _PORTS_A_RING + 1)]
     links = [
         f"{left},listen,addr=192.0.2.1/24,addr=2001:db8:1::1/64,mac={_ROUTER_MAC}",
         f"{right},listen,addr=198.51.100.1/24,addr=2001:db8:2::1/64{options}",
-        f"{idle},listen,addr=198.18.0.1/24",
+        *(f"{ring},listen,addr=198.18.{n}.1/24" for n, ring in enumerate(idle)),
     ]
     command: list[str | Path] = [trial.build / "sheaf", "switch", "--route"]
     command += ["--routes", folder / "routes", *(f"--link={link}" for link in links)]
@@ -112,7 +114,8 @@ def _sheaf(
         ",".join([right, *(f"addr={each}/{length}" for each in gateways[n::sinks])])
         for n in range(sinks)
     )
-    arguments: Command = [left, specs, folder / "destinations", idle, idlers]
+    idle_specs = " ".join(idle[n // _PORTS_A_RING] for n in range(idlers))
+    arguments: Command = [left, specs, folder / "destinations", idle_specs]
     return _load(trial, host, "route_load", arguments)
 
 
@@ -124,7 +127,7 @@ def _bridge(trial: Trial, addresses: int) -> Figures:
     ring = f"ring:{folder / 'lan'}"
     command: Command = [trial.build / "sheaf", "switch", f"--link={ring},listen"]
     host.spawn(command, cpus=[two_cores().forwarder]).wait_for_output("bridging:")
-    arguments: Command = [ring, ring, folder / "destinations", ring, 0]
+    arguments: Command = [ring, ring, folder / "destinations", ""]
     return _load(trial, host, "route_load", arguments)
 
 

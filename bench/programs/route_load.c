@@ -25,7 +25,6 @@
 #define LINK_TIMEOUT (10 * SECOND)
 #define POLLS_PER_LOOK 256
 #define SINKS_MAX 64
-#define IDLERS_MAX 1000
 
 /* What the file of destinations holds. Each value is the size of one. */
 enum kind {
@@ -202,7 +201,7 @@ static void teach_bridge(const struct load *load)
 }
 
 /* Their loop stops once they have had their say, so they cost this end nothing. */
-static void open_idlers(const char *spec, uint64_t count)
+static void open_idlers(char *specs)
 {
     struct sheaf_loop *loop;
     struct rlimit files;
@@ -210,7 +209,7 @@ static void open_idlers(const char *spec, uint64_t count)
     files.rlim_cur = files.rlim_max;
     must_system(setrlimit(RLIMIT_NOFILE, &files), "setrlimit");
     must(sheaf_loop_new(&loop), "making a loop");
-    for (; count > 0; count--) {
+    for (const char *spec; (spec = strsep(&specs, " ")) && *spec;) {
         struct sheaf_stack *idler;
         must(sheaf_loop_new_stack(loop, NULL, &idler), "making a stack");
         open_link(loop, idler, spec);
@@ -238,10 +237,10 @@ static uint64_t run(struct load *load, uint64_t end)
 int main(int argc, char **argv)
 {
     static struct load load;
-    arguments_expect(argc, "SECONDS GENERATOR-SPEC SINK-SPECS DESTINATIONS-FILE IDLE-SPEC IDLERS");
+    arguments_expect(argc, "SECONDS GENERATOR-SPEC SINK-SPECS DESTINATIONS-FILE IDLE-SPECS");
     const uint64_t duration = argument_duration(argv[1]);
     read_destinations(argv[4]);
-    open_idlers(argv[5], argument_number(argv[6], IDLERS_MAX));
+    open_idlers(argv[5]);
     must(sheaf_loop_new(&load.loop), "making a loop");
     open_sinks(&load, argv[3]);
     load.link = open_link(load.loop, load.stacks[0], argv[2]);

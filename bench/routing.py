@@ -199,7 +199,9 @@ def _routing() -> Benchmark:
         "follow the time that a cache line takes, which on a virtual machine changes "
         "from run to run. Linux spends far more on each packet, and feels that less. "
         "With random destinations the large table does not fit a core's own cache. "
-        "A burst's lookups overlap, and most read one line beyond the top array.",
+        "A burst's lookups overlap, and most read one line beyond the top array. That "
+        "adds about 4 ns to a packet, which takes 18 ns between cores that share a "
+        "cache and 31 ns between others, so the target is missed on the former.",
     )
 
 

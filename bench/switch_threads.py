@@ -27,6 +27,7 @@ def _circulate(trial: Trial, options: list[str]) -> Figures:
     circuits = Circuits(host, pairs=2)
     command = [str(trial.build / "sheaf"), "switch", *options, *circuits.links]
     host.spawn(command).wait_for_output("bridging:")
+    circuits.connect()
     circuits.teach()
     time.sleep(_WARM_UP_SECONDS)
     circuits.start(_FRAMES)

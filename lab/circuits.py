@@ -8,6 +8,7 @@ import json
 import sys
 
 from lab.namespace import Namespace
+from lab.process import wait_until
 
 # Takes a device, a frame in hex and a count, any number of times.
 _SEND = """
@@ -29,13 +30,23 @@ class Circuits:
         self.links = [f"--link=tap:{device}" for device in self.devices]
         # A broadcast would multiply, so Linux must send nothing of its own.
         host.sysctl("net.ipv6.conf.default.disable_ipv6", 1)
+        for device in self.devices:
+            host.ip(f"tuntap add {device} mode tap")
+
+    def connect(self) -> None:
+        """Call it once the devices are open, or Linux would drop frames for a while."""
         for number, device in enumerate(self.devices):
             bridge = f"br{number // 2}"
             if number % 2 == 0:
-                host.ip(f"link add {bridge} up type bridge mcast_snooping 0")
-            host.add_tap(device)
-            host.ip(f"link set {device} master {bridge}")
-            host.ip(f"link set {device} type bridge_slave learning off")
+                self.host.ip(f"link add {bridge} up type bridge mcast_snooping 0")
+            self.host.ip(f"link set {device} up master {bridge}")
+            self.host.ip(f"link set {device} type bridge_slave learning off")
+
+        def all_forward() -> bool:
+            ports = self.host.ip("-d link show type bridge_slave")
+            return ports.count("state forwarding") == len(self.devices)
+
+        wait_until(all_forward, "Linux's bridges")
 
     def send(self, *frames: tuple[int, int, int], size: int = 64) -> None:
         """Each is the port that sends, the port that it sends to, and a count."""

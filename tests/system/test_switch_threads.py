@@ -41,6 +41,7 @@ def busy_bridge(world, *links, options="--threads 2"):
     circuits = Circuits(world.namespace, pairs=2)
     switch = world.sheaf(f"switch {options} {' '.join(circuits.links)}", *links)
     switch.wait_for("bridging: ")
+    circuits.connect()
     circuits.teach()
     wait_until(lambda: counter(world, switch, "drop.no_port") == 4, "four addresses")
     circuits.start(FRAMES)

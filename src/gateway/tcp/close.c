@@ -40,6 +40,9 @@ static bool start_lingering(struct relay *relay)
     const struct linger_label label = {relay->flow.peer, relay->flow.guest_number};
     if (relay->linger)
         return true;
+    if (relay->relays->handshake.relay == relay)
+        handshake_finish(relay->relays);
+    relay_reset_low_water(relay);
     relay->linger = linger_new(&relay->relays->guest->shard->lingers, relay->fd, &label);
     if (!relay->linger) {
         gateway->has_lost_bytes = true;

@@ -33,7 +33,7 @@ static void forget(struct relays *relays)
 void handshake_finish(struct relays *relays)
 {
     const struct handshake *handshake = &relays->handshake;
-    if (handshake->delays_ack && handshake->relay->fd >= 0)
+    if (handshake->delays_ack)
         set_quick_ack(handshake->relay->fd, true);
     forget(relays);
 }

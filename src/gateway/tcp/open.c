@@ -255,7 +255,7 @@ void relay_host_connected(struct relay *relay)
     }
     relay->host_error = error;
     relay->host_writable = true;
-    relay_note_message(relay, 0);
+    loop_expect_answer(relay->relays->guest->loop);
     relay->phase = RELAY_CONNECTING_TO_GUEST;
     sheaf_admit(relay->socket); /* if it has failed, its event follows */
 }

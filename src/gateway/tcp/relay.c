@@ -134,6 +134,7 @@ int relay_new(struct relays *relays, const struct flow *flow, struct relay **rel
         .queued_work.run = run_queued_work,
         .timer.fire = wake_on_time,
         .probe_timer.fire = relay_poll_keepalive,
+        .low_water_timer.fire = relay_low_water_timed_out,
         .stall_timer.fire = relay_stalled,
         .raised_timer.fire = relay_check_raised_limit,
         .flow = *flow,
@@ -227,6 +228,7 @@ void relay_close(struct relay *relay, int error)
     guest_disarm(relays->guest, &relay->probe_timer);
     guest_disarm(relays->guest, &relay->stall_timer);
     guest_disarm(relays->guest, &relay->raised_timer);
+    guest_disarm(relays->guest, &relay->low_water_timer);
     deferred_work_cancel(&relay->work);
     deferred_work_cancel(&relay->queued_work);
     list_remove(&relay->node);

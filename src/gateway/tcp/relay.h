@@ -18,6 +18,7 @@
 
 #define RELAYS_MAX 60000             /* of one guest */
 #define MESSAGE_LENGTH_MAX (4 * KIB) /* anything longer counts as part of a stream */
+#define REPLY_LENGTH_MAX (128 * KIB)
 
 /* ---- buffer_pool.c ---- */
 
@@ -188,7 +189,9 @@ struct relay {
     bool window_released : 1;     /* that window no longer follows the host's socket */
     bool was_refused : 1;         /* by the guest, in one of its two families */
     bool sets_receive_buffer : 1; /* of the host's socket, in place of the kernel */
-    int host_error;               /* the first error of each side, negated */
+    bool has_low_water : 1;       /* SO_RCVLOWAT is raised, so only much data wakes the relay */
+    bool passed_to_host_last : 1;
+    int host_error; /* the first error of each side, negated */
     int guest_error;
     size_t bytes_held;        /* the capacity of its buffers */
     uint32_t backlog;         /* bytes from the guest that wait; they count in `for_hosts` */
@@ -204,6 +207,8 @@ struct relay {
     uint64_t read_at;     /* the latest read from the host that was not empty */
     uint64_t small_until; /* before this time its receive buffer stays small */
     uint32_t host_drops;
+    uint64_t low_water_reset_at; /* a value of `flow.bytes_in` */
+    struct timer low_water_timer;
     struct list_node batch_node;
     struct deferred_work work;
     struct deferred_work queued_work;
@@ -221,10 +226,16 @@ static inline void relay_wake(struct relay *relay)
     guest_defer(relay->relays->guest, &relay->work);
 }
 
-/* Has the loop busy-poll after a short message: a local program replies faster than a wake-up. */
-static inline void relay_note_message(const struct relay *relay, size_t length)
+/*
+ * Has the loop busy-poll after a message, since a local program replies faster than a wake-up. That
+ * is a short write, or a longer one that follows bytes in the other direction.
+ */
+static inline void relay_note_passed(struct relay *relay, bool to_host, size_t length,
+                                     bool is_streaming)
 {
-    if (length <= MESSAGE_LENGTH_MAX)
+    const bool is_reply = to_host != relay->passed_to_host_last;
+    relay->passed_to_host_last = to_host;
+    if (is_reply ? length <= REPLY_LENGTH_MAX : length <= MESSAGE_LENGTH_MAX && !is_streaming)
         loop_expect_answer(relay->relays->guest->loop);
 }
 
@@ -269,6 +280,11 @@ bool relay_enlarge_send_buffer(const struct relay *relay, size_t length);
 
 /* Call it after each read that was not empty. */
 void relay_tune_receive_buffer(struct relay *relay, bool is_long);
+
+/* Call the first when a read has emptied the host's socket. */
+void relay_raise_low_water(struct relay *relay);
+void relay_reset_low_water(struct relay *relay);
+void relay_low_water_timed_out(struct timer *timer);
 
 /* to_guest.c */
 void relay_to_guest(struct relay *relay);

@@ -122,3 +122,40 @@ void relay_tune_receive_buffer(struct relay *relay, bool is_long)
     if (is_long && relay->flow.bytes_in >= relay->tuned_until && now >= relay->small_until)
         grow_receive_buffer(relay);
 }
+
+/*
+ * ---- Batching a long download ----
+ *
+ * A relay that keeps up with a fast sender would wake, and wake the guest's reader, for each frame.
+ * So it waits for a batch. When one is late, the stream has ended or slowed down, and the relay
+ * reads what comes until it has again carried so much that one such delay does not matter.
+ */
+
+#define BATCH_SIZE (1536 * KIB) /* the kernel lowers it to half of the buffer */
+#define BATCH_TIMEOUT (1500 * MICROSECOND)
+#define UNBATCHED_LENGTH (64 * MIB)
+
+void relay_raise_low_water(struct relay *relay)
+{
+    if (!relay->has_low_water &&
+        relay->flow.bytes_in - relay->low_water_reset_at >= UNBATCHED_LENGTH)
+        relay->has_low_water = host_socket_set(relay->fd, SOL_SOCKET, SO_RCVLOWAT, (int)BATCH_SIZE);
+    if (relay->has_low_water)
+        guest_arm(relay->relays->guest, &relay->low_water_timer, BATCH_TIMEOUT);
+}
+
+/* The kernel then reports what is there already. */
+void relay_reset_low_water(struct relay *relay)
+{
+    if (relay->has_low_water)
+        host_socket_set(relay->fd, SOL_SOCKET, SO_RCVLOWAT, 1);
+    relay->has_low_water = false;
+    relay->low_water_reset_at = relay->flow.bytes_in;
+}
+
+void relay_low_water_timed_out(struct timer *timer)
+{
+    struct relay *relay = CONTAINER_OF(timer, struct relay, low_water_timer);
+    if (!relay->host_readable)
+        relay_reset_low_water(relay);
+}

@@ -213,16 +213,17 @@ static size_t read_once(struct relay *relay, size_t room)
     const int error = result < 0 ? -errno : 0;
     const size_t length = result < 0 ? 0 : (size_t)result;
     post_buffers(relay, &target, length);
-    if (length)
+    if (length) {
         relay_tune_receive_buffer(relay, length >= STREAMING_LENGTH);
-    if (length && !relay->streaming)
-        relay_note_message(relay, length);
-    if (length)
+        relay_note_passed(relay, false, length, relay->streaming);
         relay->streaming = length >= STREAMING_LENGTH;
-    if (length ? length < target.length && !relay->host_reads_short : error == -EAGAIN)
+    }
+    if (length ? length < target.length && !relay->host_reads_short : error == -EAGAIN) {
         relay->host_readable = false;
-    else if (!length)
+        relay_raise_low_water(relay);
+    } else if (!length) {
         take_end(relay, error);
+    }
     return length;
 }
 
@@ -240,7 +241,8 @@ void relay_to_guest(struct relay *relay)
         if (!most || (relay->streaming && relay->bytes_held && most < FRAME_SIZE))
             return;
         const size_t room = MIN(stack_peer_window_room(relay->socket, MAX(most, FRAME_SIZE)), most);
-        if (!room || joins_read_queue(relay))
+        /* Waiting would not lengthen a read that the guest's window limits. */
+        if (!room || (most - room < FRAME_SIZE && joins_read_queue(relay)))
             return;
         const size_t length = read_once(relay, room);
         if (!length)

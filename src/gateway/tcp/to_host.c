@@ -259,8 +259,7 @@ static void pass_bytes(struct relay *relay, const struct sheaf_span *spans, size
         return;
     const bool was_bulk = relay->window.is_bulk;
     handshake_note_request(relay);
-    if (!list_is_linked(&relay->window.node))
-        relay_note_message(relay, sent);
+    relay_note_passed(relay, true, sent, list_is_linked(&relay->window.node));
     if (!relay->window_released)
         window_use(&relay->relays->windows, &relay->window, sent, relay->backlog, sheaf_now());
     const uint64_t passed = relay->flow.bytes_out;

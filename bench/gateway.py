@@ -48,6 +48,7 @@ _WINDOWS: dict[str, list[str]] = {
 _ANY_WINDOW = {"window": list(_WINDOWS)}
 _ANY_UPLOAD = _ANY_WINDOW | ANY_CONGESTION
 _UPLOAD_CHOICES = "Each may have BBR or a capped window, since pasta can stall."
+_DOWNLOAD_CHOICES = "The server uses CUBIC, and each may have a capped window."
 _MANY_STREAMS = 128
 _CROWD = 5000
 _CROWD_TIMEOUT = 3  # seconds, for any one connection
@@ -171,8 +172,9 @@ def _one_stream(outward: bool, mtu: int, least: float) -> Benchmark:
     if outward:
         method += _UPLOAD_CHOICES
     else:
-        method += "The server uses CUBIC, and each may have a capped window."
+        method += _DOWNLOAD_CHOICES
     cost = against_better("cost", lower_is_better=True)
+    most_cost = 0.5 if mtu == LARGE_MTU else 0.7
     return _benchmark(
         f"gateway-{direction}-{mtu}",
         f"One stream {'from' if outward else 'to'} the guest, MTU {mtu}",
@@ -181,29 +183,40 @@ def _one_stream(outward: bool, mtu: int, least: float) -> Benchmark:
         [_RATE, _COST],
         [
             Target("Against the better peer", against_better("rate"), TIMES, least),
-            Target("CPU a byte, against the better peer", cost, TIMES, most=0.7),
+            Target("CPU a byte, against the better peer", cost, TIMES, most=most_cost),
         ],
     )
 
 
-def _many_streams() -> Benchmark:
-    measure = partial(_stream, ["-P", str(_MANY_STREAMS)])
-    peers = peers_for(measure, LARGE_MTU, _ANY_UPLOAD)
+def _many_streams(outward: bool) -> Benchmark:
+    measure = partial(_stream, ["-P", str(_MANY_STREAMS), *([] if outward else ["-R"])])
+    peers = peers_for(measure, LARGE_MTU, _ANY_UPLOAD if outward else _ANY_WINDOW)
     slowest = figure(peers[0], "slowest")
+    if outward:
+        remarks = (
+            "The gateway fills a core, three quarters of it with the kernel's work for "
+            "each frame, since the streams reach it mixed, two frames at a time. pasta "
+            "gains from a capped window, and reaches its total by starving some."
+        )
+    else:
+        remarks = (
+            "The server is faster than any gateway, so hundreds of megabytes wait in "
+            "its sockets and every copy misses the cache. On a host whose default is "
+            "BBR, its kernel also sets a hardware timer for every second frame."
+        )
     return _benchmark(
-        "gateway-streams",
-        f"{_MANY_STREAMS} streams from the guest",
-        f"`iperf3 -P` at MTU {LARGE_MTU}. {_SETTING} {_UPLOAD_CHOICES}",
+        "gateway-streams" if outward else "gateway-streams-in",
+        f"{_MANY_STREAMS} streams {'from' if outward else 'to'} the guest",
+        f"`iperf3 -P` at MTU {LARGE_MTU}. {_SETTING} "
+        + (_UPLOAD_CHOICES if outward else _DOWNLOAD_CHOICES),
         peers,
         [_RATE, Column("slowest", "Slowest, of the mean", PERCENT), _COST],
         [
-            Target("Against the better peer", against_better("rate"), TIMES, least=1.3),
+            Target("Against the better peer", against_better("rate"), TIMES, least=1.5),
             Target("The slowest, of the mean", slowest, PERCENT, least=0.5),
         ],
         rounds=3,
-        remarks="On two cores both iperf3 processes compete with the gateway and take "
-        "more CPU than it does, and the kernel's copies miss the cache. pasta gains "
-        "from a capped window, and reaches its total by starving some streams.",
+        remarks=remarks,
     )
 
 
@@ -215,7 +228,7 @@ def _round_trip() -> Benchmark:
         f"The mean over one connection, with blocking sockets. {_SETTING}",
         peers_for(partial(_exchange, "round-trip")),
         [Column("round_trip", "Round trip", Unit(" µs", 1000), lower_is_better=True)],
-        [Target("Against the better peer", share, TIMES, most=1)],
+        [Target("Against the better peer", share, TIMES, most=1 / 1.7)],
         rounds=3,
     )
 
@@ -229,13 +242,13 @@ def _connect() -> Benchmark:
         f"Guest and host have 64,512 ports each. {_SETTING}",
         peers_for(partial(_exchange, "connect")),
         [_CONNECTIONS],
-        [Target("Against the better peer", speed, TIMES, least=1.3)],
+        [Target("Against the better peer", speed, TIMES, least=1.6)],
         rounds=3,
         remarks="Nine tenths of the gateway's time is outside its own code, mostly in "
         "the kernel's two handshakes and closes, which every gateway pays alike. "
         "Client, gateway and server wait for each other, so their work hardly "
-        "overlaps: a connection takes about nine context switches, and eleven behind "
-        "pasta.",
+        "overlaps: a connection wakes a program on an idle core three times, and "
+        "about six times behind pasta.",
     )
 
 
@@ -298,9 +311,10 @@ def _memory() -> Benchmark:
 
 
 BENCHMARKS = [
-    *(_one_stream(outward, LARGE_MTU, 1.5) for outward in (True, False)),
+    _one_stream(True, LARGE_MTU, 1.5),
+    _one_stream(False, LARGE_MTU, 2.5),
     *(_one_stream(outward, USUAL_MTU, 3) for outward in (True, False)),
-    _many_streams(),
+    *(_many_streams(outward) for outward in (True, False)),
     _round_trip(),
     _connect(),
     _rules(),

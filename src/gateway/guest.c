@@ -205,6 +205,7 @@ void guest_link_up(struct guest *guest)
 {
     guest->is_down = false;
     relays_probe_idle(guest->relays);
+    queues_announce(guest);
 }
 
 static void free_queue(struct guest *guest)

@@ -95,8 +95,8 @@ bool link_addresses_is_proxied(const struct guest *guest, const struct ip_addres
 int queues_start(struct guest *guest);
 void queues_free(struct guest *guest);
 
-/* The first queue has learnt another IPv6 address of the guest's. */
-void queues_announce_address(const struct guest *guest);
+/* Tells the other queues that the guest has another IPv6 address, or may have restarted. */
+void queues_announce(const struct guest *guest);
 
 /* The queue that serves this port of the guest's. Accepts NULL. */
 struct guest *queues_find_port(struct guest *first, uint16_t guest_port);

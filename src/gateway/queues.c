@@ -13,8 +13,8 @@
 
 #include "api/links.h"
 #include "api/stack.h"
-#include "gateway/guest.h"
 #include "gateway/steering.h"
+#include "gateway/tcp/relay_table.h"
 
 #define INBOX_SIZE_MIN (16 * KIB)
 #define INBOX_SIZE_MAX (2 * MIB)
@@ -123,13 +123,15 @@ static void empty_inbox(void *context)
 static void announce(struct deferred_work *work)
 {
     const struct guest *first = CONTAINER_OF(work, struct guest_queue, announce)->guest;
-    for (struct guest *other = first->next_queue; other; other = other->next_queue)
+    for (struct guest *other = first->next_queue; other; other = other->next_queue) {
         other->addresses[FAMILY_IPV6] = first->addresses[FAMILY_IPV6];
+        relays_probe_idle(other->relays);
+    }
 }
 
-void queues_announce_address(const struct guest *guest)
+void queues_announce(const struct guest *guest)
 {
-    if (guest->queue)
+    if (guest->queue && !guest->queue_number)
         gateway_defer(guest->gateway, &guest->queue->announce);
 }
 

@@ -4,7 +4,7 @@ import os
 import signal
 import socket
 import struct
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from pathlib import Path
 
 import pytest
@@ -74,7 +74,8 @@ class Scene(ExitStack):
         """Stops the gateway, which then meets all that was prepared at once."""
         self.gateway.send(signal.SIGSTOP)
         for state in Path(f"/proc/{self.gateway.process.pid}/task").glob("*/stat"):
-            wait_until(lambda: ") T " in state.read_text(), "it to stop")
+            with suppress(FileNotFoundError, ProcessLookupError):  # a worker has ended
+                wait_until(lambda: ") T " in state.read_text(), "it to stop")
 
 
 @pytest.fixture

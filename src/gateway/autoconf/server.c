@@ -122,7 +122,7 @@ static void adopt_candidate(struct timer *timer)
 {
     struct autoconf_server *server = CONTAINER_OF(timer, struct autoconf_server, candidate_timer);
     server->guest->addresses[FAMILY_IPV6] = server->candidate;
-    queues_announce_address(server->guest);
+    queues_announce(server->guest);
 }
 
 /* The assigned guest address always wins. Another replaces only one that no longer answers. */
@@ -138,7 +138,7 @@ static void address_seen(struct router_handler *router, const struct ip_address 
     guest_to_guest_claim(server->guest->guest_to_guest, &address);
     if (address_equal(&address, &subnet->guest) || address_equal(&address, current)) {
         if (!address_equal(&address, current))
-            queues_announce_address(server->guest);
+            queues_announce(server->guest);
         *current = address;
         guest_disarm(server->guest, &server->candidate_timer);
     } else if (!timer_is_armed(&server->candidate_timer)) {

@@ -89,6 +89,13 @@ USES = [
         ],
     ),
     Use(
+        "Several guests",
+        "Two guests flood one `sheaf gateway` with 64-byte datagrams. It starts "
+        "threads by itself, and its rival is the same gateway with `--threads 1`.",
+        ["One thread"],
+        [Row("Two busy guests", "gateway-threads", "By default", ["One thread"])],
+    ),
+    Use(
         "Virtual machines",
         "`sheaf switch` or DPDK's testpmd forwards between two vhost-user ports on one "
         "core. A second testpmd drives both ports, because an emulated guest would say "

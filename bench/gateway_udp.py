@@ -82,9 +82,10 @@ def _delivered(outward: bool) -> Benchmark:
         seconds=1,
         needs_tap=True,
         topic=Topic.GATEWAY,
-        remarks="iperf3 makes a system call for each datagram, at both ends. Behind "
-        "Sheaf its two processes take over twice the gateway's CPU, so with fewer than "
-        "three cores they set the rate.",
+        remarks="iperf3 makes two system calls for each datagram, at both ends. Behind "
+        "Sheaf its sender fills one core, and its receiver shares the other with the "
+        "gateway, nine tenths of whose time is in the kernel. With large buffers pasta "
+        "delivers about half of what that sender can send, which bounds the ratio.",
     )
 
 

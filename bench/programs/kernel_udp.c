@@ -46,6 +46,11 @@ struct totals {
     _Alignas(128) _Atomic uint64_t received;
 };
 
+union address {
+    struct sockaddr any;
+    struct sockaddr_in6 ipv6;
+};
+
 struct test {
     uint64_t duration;
     size_t length;
@@ -55,7 +60,7 @@ struct test {
     struct addrinfo *server;
     int listener;
     int fds[FLOWS_MAX];
-    struct sockaddr_in6 clients[FLOWS_MAX];
+    union address clients[FLOWS_MAX];
     struct totals *totals;
     uint8_t message[MESSAGE_MAX];
 };
@@ -106,13 +111,13 @@ static void add(_Atomic uint64_t *total, ssize_t bytes)
 
 /* ---- The server ---- */
 
-static void answer(struct test *test, struct sockaddr_in6 *client)
+static void answer(struct test *test, union address *client)
 {
     socklen_t size = sizeof *client;
     const ptrdiff_t got = must_system(
-        recvfrom(test->listener, test->message, MESSAGE_MAX, 0, client, &size), "recvfrom");
+        recvfrom(test->listener, test->message, MESSAGE_MAX, 0, &client->any, &size), "recvfrom");
     test->message[DNS_FLAGS_OFFSET] |= DNS_RESPONSE;
-    sendto(test->listener, test->message, (size_t)got, 0, client, size);
+    sendto(test->listener, test->message, (size_t)got, 0, &client->any, size);
 }
 
 static void serve_echo(struct test *test)
@@ -143,7 +148,7 @@ static void serve_window(struct test *test)
         if (received - acknowledged < ACKNOWLEDGE_EVERY * test->length)
             continue;
         acknowledged = received;
-        sendto(test->listener, &received, sizeof received, 0, &test->clients[0],
+        sendto(test->listener, &received, sizeof received, 0, &test->clients[0].any,
                sizeof test->clients[0]);
     }
 }
@@ -154,7 +159,7 @@ static void serve_flood(struct test *test)
     for (size_t i = 0;; i = (i + 1) % test->flows)
         add(&test->totals->sent,
             sendto(test->listener, test->message, test->length * test->segments, 0,
-                   &test->clients[i], sizeof test->clients[i]));
+                   &test->clients[i].any, sizeof test->clients[i]));
 }
 
 /* ---- The client ---- */

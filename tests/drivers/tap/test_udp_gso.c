@@ -167,7 +167,8 @@ static void queued_datagrams_of_one_length_take_one_write(void **state)
 {
     static const size_t batches[] = {LENGTH, 41 * SEGMENT, 41 * SEGMENT};
     static const size_t reads[] = {LENGTH, 64 * SEGMENT, 18 * SEGMENT};
-    static uint8_t sent[3 * 41 * SEGMENT], got[sizeof sent];
+    static uint8_t sent[3 * 41 * SEGMENT];
+    static uint8_t got[sizeof sent];
     (void)state;
     for (size_t i = 0; i < sizeof sent; i++)
         sent[i] = (uint8_t)(i % 251);

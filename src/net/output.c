@@ -235,9 +235,8 @@ static void send_fragments(struct net *net, const struct net_path *path, uint8_t
 static inline uint16_t count_ids(const struct packet *packet)
 {
     const uint32_t payload = (uint32_t)packet->chain.length - TCP_HEADER_SIZE;
-    return packet->segment_size
-               ? (uint16_t)((payload + packet->segment_size - 1) / packet->segment_size)
-               : 1;
+    const uint32_t size = packet->segment_size;
+    return (uint16_t)(size ? (payload + size - 1) / size : 1);
 }
 
 static inline void choose_ipv4_id(struct net *net, struct net_path *path, uint16_t count,

@@ -3,6 +3,8 @@
 
 #include <stdio.h>
 
+#include "link/multipoint.h"
+
 static struct netif *netif_of(struct link_queue *link)
 {
     return CONTAINER_OF(link, struct netif, link);
@@ -227,6 +229,9 @@ static bool arm(struct netif *netif, size_t queue)
     if (ring_unread(receiving) > 0)
         return false;
     struct ring *sending = sending_ring(netif, queue);
+    /* A port that sleeps would not notice that TCP has let go. */
+    if (!link_is_one_of_many(&netif->link) && tx_producer_awaits_ack_first(&netif->producer))
+        sending = NULL;
     netif->armed = true;
     return ring_arm(receiving) && (!sending || ring_arm(sending));
 }

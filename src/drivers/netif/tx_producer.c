@@ -264,6 +264,17 @@ uint8_t *tx_producer_reserve_frame(struct tx_producer *producer, size_t length)
     return frame.data;
 }
 
+bool tx_producer_awaits_ack_first(const struct tx_producer *producer)
+{
+    const struct tx_entry *last = &producer->entries[(producer->next_entry - 1) % RING_SLOTS];
+    if (producer->urgent_entries != 1 || !last->unanswered || !last->is_urgent ||
+        !producer->connection->uses_runs || tx_producer_is_due_to_reap(producer))
+        return false;
+    const struct chain *chain = &last->packet->chain;
+    const struct store *store = chain->tail->store;
+    return chain->head->next == chain->tail && store->kind == STORE_CALLER && store->references > 1;
+}
+
 static inline bool take_response(struct tx_producer *producer, struct tx_response response)
 {
     struct connection *connection = producer->connection;

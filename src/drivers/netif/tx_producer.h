@@ -58,18 +58,28 @@ size_t tx_producer_reserve_burst(struct tx_producer *producer, struct dma_segmen
 /* The same for link_reserve_frame(). */
 uint8_t *tx_producer_reserve_frame(struct tx_producer *producer, size_t length);
 
+static inline bool tx_producer_is_due_to_reap(const struct tx_producer *producer)
+{
+    return producer->bytes_in_flight >= UNREAD_RESPONSES_BYTES ||
+           ring_unanswered(&producer->ring) >= UNREAD_RESPONSES_MAX ||
+           producer->connection->link->pool->runtime->now >= producer->reap_by;
+}
+
 /*
  * Whether responses are worth reading, and being woken for. Nobody waits for those of a few
  * messages, and reading them would take two cache lines from a peer that is about to reply.
  */
 static inline bool tx_producer_awaits_responses(const struct tx_producer *producer)
 {
-    const uint32_t unanswered = ring_unanswered(&producer->ring);
-    return unanswered > 0 &&
-           (producer->urgent_entries > 0 || producer->bytes_in_flight >= UNREAD_RESPONSES_BYTES ||
-            unanswered >= UNREAD_RESPONSES_MAX ||
-            producer->connection->link->pool->runtime->now >= producer->reap_by);
+    return ring_unanswered(&producer->ring) > 0 &&
+           (producer->urgent_entries > 0 || tx_producer_is_due_to_reap(producer));
 }
+
+/*
+ * Whether the one urgent response is for a posted message that TCP holds too. It completes nothing
+ * before the ACK has come, so it is worth reading but not waking for.
+ */
+bool tx_producer_awaits_ack_first(const struct tx_producer *producer);
 
 /* Frees what the peer has answered. Returns more than 0 if it did, or if grants came free. */
 unsigned tx_producer_reap(struct tx_producer *producer);

@@ -80,7 +80,7 @@ static void the_responses_to_many_do(void **state)
     ring_fixture_finish(&fixture);
 }
 
-static void so_does_one_that_returns_the_applications_memory(void **state)
+static void so_does_one_that_completes_a_posted_write(void **state)
 {
     struct fixture fixture;
     struct app_memory memory;
@@ -88,7 +88,14 @@ static void so_does_one_that_returns_the_applications_memory(void **state)
     connect_ends(&fixture);
     app_memory_init(&memory, fixture.front.link->region, NETIF_PAGE);
     end_send(&fixture.front, frame_of(fixture.pool, &memory, 0, 1));
-    assert_true(is_woken_by_responses(&fixture));
+    /* So far another reference stands for TCP's, which lasts until the ACK. */
+    assert_false(is_woken_by_responses(&fixture));
+    end_poll(&fixture.front);
+    end_send(&fixture.front, frame_of(fixture.pool, &memory, 0, 1));
+    memory.store.references--;
+    const bool is_woken = is_woken_by_responses(&fixture);
+    memory.store.references++;
+    assert_true(is_woken);
     end_poll(&fixture.front);
     app_memory_finish(&memory);
     ring_fixture_finish(&fixture);
@@ -100,7 +107,7 @@ int main(void)
         cmocka_unit_test(a_full_ring_refuses_a_frame_and_loses_none),
         cmocka_unit_test(the_response_to_a_message_wakes_nobody),
         cmocka_unit_test(the_responses_to_many_do),
-        cmocka_unit_test(so_does_one_that_returns_the_applications_memory),
+        cmocka_unit_test(so_does_one_that_completes_a_posted_write),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -368,6 +368,11 @@ static bool doze(struct end *end, bool asleep, unsigned budget)
     return false;
 }
 
+static void keep_store(struct store *store)
+{
+    (void)store;
+}
+
 static void no_wake_up_is_lost_as_the_indices_wrap(void **state)
 {
     (void)state;
@@ -377,6 +382,10 @@ static void no_wake_up_is_lost_as_the_indices_wrap(void **state)
         pair_start(&pair, route);
         age_rings(pair.from);
         age_rings(pair.to);
+        /* Only the link holds the memory, as after TCP's ACK, so each response must wake it. */
+        const struct store held = pair.inside.store;
+        pair.inside.store.references = 0;
+        pair.inside.store.release = keep_store;
         struct end *ends[] = {pair.from, pair.to};
         bool asleep[] = {false, false};
         size_t sent = 0;
@@ -398,7 +407,8 @@ static void no_wake_up_is_lost_as_the_indices_wrap(void **state)
         }
         assert_true(sent > 1000);
         assert_int_equal(received, sent);
-        assert_int_equal(pair.inside.store.references, 1);
+        assert_int_equal(pair.inside.store.references, 0);
+        pair.inside.store = held;
         pair_finish(&pair);
     }
 }

@@ -106,11 +106,15 @@ static size_t take(struct pool *pool, struct chain *from, enum copy_reason reaso
     return length;
 }
 
-static size_t take_queued(struct receive_queue *queue, uint8_t *to, size_t length)
+/* What a posted read takes from a peer's memory is placed, even if its frame came first. */
+static size_t take_queued(struct receive_queue *queue, uint8_t *to, size_t length, bool is_posted)
 {
     struct pool *pool = pool_of(queue);
+    const struct buf *borrowed = queue->borrowed.head;
+    const enum copy_reason reason =
+        is_posted && borrowed && borrowed->store->kind == STORE_PEER ? COPY_PLACE : COPY_RECEIVE;
     size_t taken = take(pool, &queue->owned, COPY_RECEIVE, to, length);
-    taken += take(pool, &queue->borrowed, COPY_RECEIVE, to ? to + taken : NULL, length - taken);
+    taken += take(pool, &queue->borrowed, reason, to ? to + taken : NULL, length - taken);
     if (!queue->borrowed.length)
         list_remove(&queue->work.node);
     return taken;
@@ -230,7 +234,7 @@ ptrdiff_t receive_queue_read(struct receive_queue *queue, void *to, size_t lengt
         return -EINVAL;
     if (!receive_queue_length(queue))
         return empty_result(queue);
-    const size_t taken = take_queued(queue, to, length);
+    const size_t taken = take_queued(queue, to, length, false);
     schedule_work(queue);
     return (ptrdiff_t)taken;
 }
@@ -267,7 +271,7 @@ int receive_queue_consume(struct receive_queue *queue, size_t length)
     if (length > receive_queue_length(queue))
         return -EINVAL;
     if (length) {
-        take_queued(queue, NULL, length);
+        take_queued(queue, NULL, length, false);
         schedule_work(queue);
     }
     return 0;
@@ -283,7 +287,7 @@ int receive_queue_post(struct receive_queue *queue, void *buffer, size_t length,
     if (error)
         return error;
     if (receive_queue_length(queue))
-        read->result = (ptrdiff_t)take_queued(queue, read->buffer, length);
+        read->result = (ptrdiff_t)take_queued(queue, read->buffer, length, true);
     const bool filled_some = read->result > 0;
     if ((size_t)read->result == length || queue->ended || queue->shut) {
         read->result = filled_some ? read->result : queue->end_result;

@@ -73,7 +73,7 @@ SCRIPT_TEST(queued_bytes_come_first_and_placement_goes_on_behind_them)
     arrive(".", 1000, 2000);
     check(0, 0, 400);
     check(1, 400, 1600);
-    check_copies(1000, 0, 1000);
+    check_copies(2000, 0, 0);
 }
 
 SCRIPT_TEST(push_completes_a_read_once_the_link_has_nothing_more)

@@ -94,6 +94,30 @@ static void transfer_ordinary_memory(const struct end *from, const struct end *t
     transfer(from, to, false);
 }
 
+#define SHORT_READ 4096
+
+static void read_a_little(const struct sheaf_completion *completion, void *socket)
+{
+    assert_true(completion->result >= 0);
+    script.read += (size_t)completion->result;
+    const size_t length = MIN(LENGTH - script.read, SHORT_READ);
+    if (length)
+        assert_int_equal(
+            sheaf_post_read(socket, received + script.read, length, read_a_little, socket), 0);
+}
+
+static void transfer_to_short_reads(const struct end *from, const struct end *to)
+{
+    read_a_little(&(struct sheaf_completion){0}, to->socket);
+    assert_int_equal(sheaf_post_write(from->socket, script_stream, LENGTH, record_completion, NULL),
+                     0);
+    while (script.read < LENGTH || !script.completed)
+        turn();
+    assert_memory_equal(received, script_stream, LENGTH);
+    assert_int_equal(stats_of(to).bytes_placed, LENGTH);
+    assert_int_equal(stats_of(to).bytes_copied, LENGTH);
+}
+
 static void cut_batch(const struct sheaf_completion *completion, void *stack)
 {
     assert_int_equal(completion->result, 1);
@@ -185,6 +209,11 @@ SCRIPT_TEST(ordinary_memory_costs_the_frontend_a_copy_and_says_so)
 SCRIPT_TEST(ordinary_memory_costs_the_backend_a_copy_and_says_so)
 {
     cross_ring(true, transfer_ordinary_memory);
+}
+
+SCRIPT_TEST(a_frame_that_is_longer_than_the_reads_is_still_placed)
+{
+    cross_ring(false, transfer_to_short_reads);
 }
 
 SCRIPT_TEST(a_handler_can_leave_the_rest_of_a_batch_in_the_ring)

@@ -29,19 +29,20 @@
 #define EXPERIMENTAL_TYPE 0x88b5
 #define WARM_UP (400 * MILLISECOND)
 
+/* Each part starts a cache line, since the guest writes some and the device others. */
 struct queue {
+    _Alignas(CACHE_LINE) uint8_t buffers[QUEUE_SIZE * BUFFER_SIZE];
     struct vring_desc descriptors[QUEUE_SIZE];
     struct {
-        uint16_t flags;
+        _Alignas(CACHE_LINE) uint16_t flags;
         _Atomic uint16_t index;
         uint16_t heads[QUEUE_SIZE];
     } available;
-    _Alignas(4 * KIB) struct {
-        _Atomic uint16_t flags;
+    struct {
+        _Alignas(CACHE_LINE) _Atomic uint16_t flags;
         _Atomic uint16_t index;
         struct vring_used_elem entries[QUEUE_SIZE];
     } used;
-    _Alignas(4 * KIB) uint8_t buffers[QUEUE_SIZE * BUFFER_SIZE];
 };
 
 enum direction {
@@ -51,9 +52,9 @@ enum direction {
 };
 
 struct guest {
+    struct queue *queues; /* all of its memory */
     int socket;
     int kicks[DIRECTIONS];
-    struct queue *queues; /* all of its memory */
     uint16_t received;
 };
 
@@ -111,7 +112,7 @@ static void connect_guest(struct guest *guest, const char *prefix, size_t number
     (void)snprintf(address.sun_path, sizeof address.sun_path, "%s%zu", prefix, number);
     guest->socket = (int)must_system(socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0), "a socket");
     must_system(connect(guest->socket, (void *)&address, sizeof address), address.sun_path);
-    const size_t size = DIRECTIONS * sizeof *guest->queues;
+    const size_t size = (DIRECTIONS * sizeof *guest->queues / MIB + 1) * MIB;
     const int memory = (int)must_system(memfd_create("guest", MFD_CLOEXEC), "a memfd");
     must_system(ftruncate(memory, (off_t)size), "sizing a memfd");
     guest->queues = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_POPULATE, memory, 0);

@@ -6,8 +6,10 @@
 #include "forward/batch.h"
 #include "forward/ip_check.h"
 
-/* A payload of up to this many bytes is copied without a call. */
-#define SHORT_PAYLOAD 32U
+/* A short frame's payload is copied in one or two pieces of this size, without a call. */
+#define SHORT_COPY ((size_t)32)
+
+#define IPV4_WITHOUT_OPTIONS 0x45 /* the version and the header's length */
 
 struct burst {
     struct batch batch;
@@ -55,7 +57,7 @@ static ALWAYS_INLINE bool check_ip_header(struct ip_checker *checker, const stru
     frame->link_size = ETHERNET_HEADER_SIZE;
     frame->ip_size = (uint8_t)size;
     frame->is_ipv6 = is_ipv6;
-    if ((!is_ipv6 && ipv4_header_size(frame->ip) != size) ||
+    if ((!is_ipv6 && frame->ip[0] != IPV4_WITHOUT_OPTIONS) ||
         ip_check(checker, frame) != VERDICT_ROUTE)
         return false;
     const size_t destination = is_ipv6 ? IPV6_DESTINATION_OFFSET : IPV4_DESTINATION_OFFSET;
@@ -115,16 +117,29 @@ static size_t find_next_hops(struct burst *burst, size_t count)
     return count;
 }
 
-/* The end of a short frame overlaps its headers, so those must be written afterwards. */
-static inline void copy_after_headers(struct dma_segment to, const uint8_t *from, size_t size)
+/* The two may overlap, as in copy_bytes(). Halves fit registers on any target. */
+static inline void copy_short(uint8_t *to, const uint8_t *from)
 {
-    if (to.length >= SHORT_PAYLOAD && to.length <= size + SHORT_PAYLOAD) {
-        uint8_t end[SHORT_PAYLOAD];
-        memcpy(end, from + to.length - sizeof end, sizeof end);
-        memcpy(to.data + to.length - sizeof end, end, sizeof end);
+    memmove(to, from, SHORT_COPY / 2);
+    memmove(to + SHORT_COPY / 2, from + SHORT_COPY / 2, SHORT_COPY / 2);
+}
+
+/* Returns how many bytes of payload it copied. `ip_size` is the frame's, as a constant. */
+static ALWAYS_INLINE size_t fill_buffer(struct dma_segment to, const uint8_t *from,
+                                        const struct frame *frame, size_t ip_size)
+{
+    const size_t size = ip_size ? ETHERNET_HEADER_SIZE + ip_size : BRIDGE_HEADER_SIZE;
+    if (to.length >= SHORT_COPY && to.length <= MAX(size + SHORT_COPY, 2 * SHORT_COPY)) {
+        /* These may overlap the headers, which are therefore written afterwards. */
+        copy_short(to.data + to.length - SHORT_COPY, from + to.length - SHORT_COPY);
+        if (size < SHORT_COPY)
+            copy_short(to.data, from);
     } else {
         copy_bytes(to.data + size, from + size, to.length - size);
     }
+    frame_write_sized_headers(frame, ETHERNET_HEADER_SIZE, ip_size, ip_size == IPV6_HEADER_SIZE,
+                              to.data);
+    return to.length - size;
 }
 
 /* Fills the buffers that a link has reserved, from frame `first` up to `end`. */
@@ -134,25 +149,26 @@ static void fill_buffers(const struct burst *burst, size_t first, size_t end,
     const struct dma_segment *from = burst->from;
     const struct dma_segment *to = burst->to;
     size_t copied = 0;
-    size_t routed = 0;
+    size_t bridged = 0;
     for (size_t i = first; i < end; i++) {
         const struct frame *frame = &burst->batch.frames[i];
-        const struct dma_segment buffer = to[i];
         /* The drivers have prefetched the first line of each. */
-        for (size_t at = CACHE_LINE; at < buffer.length && i + 1 < end && at < to[i + 1].length;
+        for (size_t at = CACHE_LINE; at < to[i].length && i + 1 < end && at < to[i + 1].length;
              at += CACHE_LINE) {
             PREFETCH(from[i + 1].data + at);
             PREFETCH_TO_WRITE(to[i + 1].data + at);
         }
-        const size_t ip_size = frame->ip_size;
-        const size_t size = ip_size ? ETHERNET_HEADER_SIZE + ip_size : BRIDGE_HEADER_SIZE;
-        copy_after_headers(buffer, from[i].data, size);
-        frame_write_headers(frame, ETHERNET_HEADER_SIZE, buffer.data);
-        copied += buffer.length - size;
-        routed += ip_size != 0;
+        if (frame->ip_size == IPV4_HEADER_SIZE) {
+            copied += fill_buffer(to[i], from[i].data, frame, IPV4_HEADER_SIZE);
+        } else if (frame->ip_size == IPV6_HEADER_SIZE) {
+            copied += fill_buffer(to[i], from[i].data, frame, IPV6_HEADER_SIZE);
+        } else {
+            copied += fill_buffer(to[i], from[i].data, frame, 0);
+            bridged++;
+        }
     }
     counters->copied[COPY_FORWARD] += copied;
-    counters->events[EVENT_PACKETS_ROUTED] += routed;
+    counters->events[EVENT_PACKETS_ROUTED] += end - first - bridged;
     counters->events[EVENT_FRAMES_EXPRESS] += end - first;
 }
 

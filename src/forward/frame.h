@@ -73,27 +73,31 @@ static inline size_t frame_longest_packet(const struct frame *frame, const struc
     return length - frame->link_size;
 }
 
+/* frame_write_headers() for a caller that knows the frame's `ip_size` and `is_ipv6`. */
+static ALWAYS_INLINE void frame_write_sized_headers(const struct frame *frame, size_t link_size,
+                                                    size_t ip_size, bool is_ipv6, uint8_t *to)
+{
+    if (link_size)
+        memcpy(to, frame->ethernet, BRIDGE_HEADER_SIZE);
+    if (ip_size) {
+        memcpy(to + link_size, frame->ip, ip_size);
+        ip_decrement_hop_limit(to + link_size, frame->ip, is_ipv6);
+    }
+}
+
 /*
  * Writes the headers that leave: a link header of `link_size` bytes, which may be none, and the IP
  * header with one hop less. Nothing is read back from `to`, which would stall the processor.
  */
 static inline void frame_write_headers(const struct frame *frame, size_t link_size, uint8_t *to)
 {
-    uint8_t *ip = to + link_size;
-    const size_t ip_size = frame->ip_size;
-    const bool is_ipv6 = frame->is_ipv6;
-    if (link_size)
-        memcpy(to, frame->ethernet, BRIDGE_HEADER_SIZE);
     /* The usual sizes are constants, so that their copies are not calls. */
-    if (ip_size == IPV4_HEADER_SIZE)
-        memcpy(ip, frame->ip, IPV4_HEADER_SIZE);
-    else if (ip_size == IPV6_HEADER_SIZE)
-        memcpy(ip, frame->ip, IPV6_HEADER_SIZE);
-    else if (ip_size != 0)
-        memcpy(ip, frame->ip, ip_size);
+    if (frame->ip_size == IPV4_HEADER_SIZE)
+        frame_write_sized_headers(frame, link_size, IPV4_HEADER_SIZE, false, to);
+    else if (frame->ip_size == IPV6_HEADER_SIZE)
+        frame_write_sized_headers(frame, link_size, IPV6_HEADER_SIZE, frame->is_ipv6, to);
     else
-        return;
-    ip_decrement_hop_limit(ip, frame->ip, is_ipv6);
+        frame_write_sized_headers(frame, link_size, frame->ip_size, false, to);
 }
 
 #endif

@@ -38,7 +38,8 @@ static ALWAYS_INLINE enum verdict ipv4_check(struct ip_checker *checker, const s
     const bool has_options = frame->ip_size != IPV4_HEADER_SIZE;
     const uint32_t source = load32(ip + IPV4_SOURCE_OFFSET);
     const uint32_t destination = load32(ip + IPV4_DESTINATION_OFFSET);
-    if (ip_version(ip) != 4 || ipv4_header_sum(ip, frame->ip_size) != UINT16_MAX)
+    /* A sum that is not 0 folds to 0xffff if that divides it, which one multiplication tells. */
+    if (ip_version(ip) != 4 || ipv4_unfolded_sum(ip, frame->ip_size) % UINT16_MAX != 0)
         return VERDICT_LOCAL;
     if (!ipv4_is_routable(destination))
         return destination >> 28 == 0xe || destination == UINT32_MAX ? VERDICT_LOCAL

@@ -129,17 +129,26 @@ static inline bool ipv4_parse(const uint8_t bytes[IPV4_HEADER_SIZE], struct ip_h
     return ipv4_parse_big(bytes, 0, header);
 }
 
+static inline uint32_t ipv4_word(const uint8_t *bytes, size_t index)
+{
+    uint32_t word;
+    memcpy(&word, bytes + index * sizeof word, sizeof word);
+    return word;
+}
+
+static inline uint64_t ipv4_unfolded_sum(const uint8_t *bytes, size_t size)
+{
+    uint64_t sum = (uint64_t)ipv4_word(bytes, 0) + ipv4_word(bytes, 1) + ipv4_word(bytes, 2) +
+                   ipv4_word(bytes, 3) + ipv4_word(bytes, 4);
+    for (size_t at = IPV4_HEADER_SIZE; at < size; at += sizeof(uint32_t))
+        sum += ipv4_word(bytes + at, 0);
+    return sum;
+}
+
 /* 0xffff if the header of `size` bytes is intact. */
 static inline uint16_t ipv4_header_sum(const uint8_t *bytes, size_t size)
 {
-    uint32_t words[IPV4_HEADER_SIZE / sizeof(uint32_t)];
-    memcpy(words, bytes, sizeof words);
-    uint64_t sum = (uint64_t)words[0] + words[1] + words[2] + words[3] + words[4];
-    for (size_t at = sizeof words; at < size; at += sizeof words[0]) {
-        memcpy(words, bytes + at, sizeof words[0]);
-        sum += words[0];
-    }
-    return checksum_fold(sum);
+    return checksum_fold(ipv4_unfolded_sum(bytes, size));
 }
 
 /* The checksum comes from the values, since reading back narrow stores stalls the processor. */

@@ -150,6 +150,19 @@ TEST(a_known_next_hop_costs_one_copy)
     assert_int_equal(DUT_COUNT(FRAMES_EXPRESS), 4);
 }
 
+TEST(a_frame_of_any_short_length_leaves_whole)
+{
+    for (size_t length = 0; length < 100; length++) {
+        for (int v6 = 0; v6 < 2; v6++) {
+            assert_int_equal(offer(0, to_route(v6, 0, 3, length)), 1);
+            assert_bytes(dut_take(3), routed(v6, 0, 3, length));
+        }
+        const struct bytes frame = frame_of(host_mac(3), host_mac(2), false, stream(1, length + 2));
+        assert_int_equal(offer(2, frame), 1);
+        assert_bytes(dut_take(3), frame);
+    }
+}
+
 TEST(a_burst_renews_a_next_hop_while_its_neighbour_is_known)
 {
     for (int v6 = 0; v6 < 2; v6++) {
@@ -282,6 +295,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         BURST_TEST(a_known_next_hop_costs_one_copy),
+        BURST_TEST(a_frame_of_any_short_length_leaves_whole),
         BURST_TEST(a_burst_renews_a_next_hop_while_its_neighbour_is_known),
         BURST_TEST(the_header_that_leaves_is_the_one_that_was_checked),
         BURST_TEST(a_stalled_port_keeps_its_order_and_holds_up_no_other),

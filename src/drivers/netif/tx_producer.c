@@ -206,12 +206,21 @@ void tx_producer_send(struct tx_producer *producer, struct packet_queue *queue)
     connection_publish(producer->connection, &producer->ring);
 }
 
+/* Two fields of a `struct tx_request` that follow each other. */
+static inline uint32_t word_of(uint16_t first, uint16_t second)
+{
+    return __BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__ ? (uint32_t)second << 16 | first
+                                                     : (uint32_t)first << 16 | second;
+}
+
+/* Stores queue up behind one that misses the cache, so it makes few and wide ones. */
 size_t tx_producer_reserve_burst(struct tx_producer *producer, struct dma_segment *buffers,
                                  size_t count)
 {
     const struct connection *connection = producer->connection;
     if (!connection || !connection->uses_runs)
         return 0;
+    static const struct tx_entry burst_entry = {.unanswered = 1, .count = 1, .is_of_burst = true};
     uint8_t *const headers = producer->headers;
     const size_t headers_at = (uintptr_t)headers - connection->space->region_start;
     struct ring ring = producer->ring;
@@ -225,14 +234,12 @@ size_t tx_producer_reserve_burst(struct tx_producer *producer, struct dma_segmen
             length <= CACHE_LINE ? TX_LINES_AT + number * CACHE_LINE : number * TX_HEADER_SIZE;
         PREFETCH_TO_WRITE(headers + at);
         buffers[reserved].data = headers + at;
-        producer->entries[number] = (struct tx_entry){
-            .unanswered = 1, .first_slot = ring.produced, .count = 1, .is_of_burst = true};
-        ring_produce_tx(&ring)->request = (struct tx_request){
-            .grant = (uint32_t)((headers_at + at) / NETIF_PAGE),
-            .offset = (uint16_t)((headers_at + at) % NETIF_PAGE),
-            .id = (uint16_t)(number << INDEX_BITS),
-            .size = (uint16_t)length,
-        };
+        memcpy(&producer->entries[number], &burst_entry, sizeof burst_entry);
+        producer->entries[number].first_slot = ring.produced;
+        uint32_t *words = ring_produce_tx(&ring)->words;
+        words[0] = (uint32_t)((headers_at + at) / NETIF_PAGE);
+        words[1] = word_of((uint16_t)((headers_at + at) % NETIF_PAGE), 0);
+        words[2] = word_of((uint16_t)(number << INDEX_BITS), (uint16_t)length);
         number = (number + 1) % RING_SLOTS;
     }
     if (reserved > 0)

@@ -140,6 +140,9 @@ def _ring() -> Benchmark:
         targets,
         seconds=1,
         plots=[Bars([_RATE, TOTAL_CPU])],
+        remarks="Sheaf's receiver fills two buffers by turns and the pipe's only one, "
+        "which makes the copy itself up to 6% slower. The rest is a few cache misses "
+        "for each frame, which cost more when the two cores share no cache.",
     )
 
 

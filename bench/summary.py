@@ -174,6 +174,18 @@ USES = [
                 ["iperf3 on loopback", ""],
             ),
             Row(
+                "Ring: throughput on one core",
+                "ring-one-core",
+                "Sheaf",
+                ["iperf3 on loopback", ""],
+            ),
+            Row(
+                "Ring: plain calls of 16 KiB",
+                "ring-plain",
+                "Ring, 16 KiB",
+                ["Loopback, 16 KiB", ""],
+            ),
+            Row(
                 "Ring: latency, 1-byte round trip",
                 "round-trip",
                 "Sheaf ring",

@@ -116,14 +116,15 @@ def test_flows_that_take_turns_keep_their_order_and_form_batches(site, udp):
 
 def test_datagrams_that_wait_for_a_batch_arrive_although_the_command_ends(site, udp):
     server = udp(site.host, places.HOST)
-    guest = site.guest()
-    clients = [udp(guest.inside, GUEST) for _ in range(8)]
-    with paused(guest):
+    script = f"""if True:
+        import os, socket
+        clients = [socket.socket(type=socket.SOCK_DGRAM) for _ in range(8)]
         for client in clients * 100:
-            client.sendto(b"last words", name_of(server))
-        guest.end_input()
+            client.sendto(b"last words", {name_of(server)})
+        os._exit(0)
+    """
+    site.run("", ["/usr/bin/python3", "-c", script]).finish()
     assert [server.recv(99) for _ in range(800)] == [b"last words"] * 800
-    guest.finish()
 
 
 def test_a_stream_arrives_in_order_and_the_gateway_sleeps_after_it(site, udp):

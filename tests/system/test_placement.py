@@ -12,7 +12,8 @@ from payload import random_bytes, receive_all
 from preloading import run_python
 
 TOTAL = 64 * MIB
-JOINS = tuple(map(int, re.findall(r"\d+", platform.release())[:2])) >= (6, 8)
+LINUX = tuple(map(int, re.findall(r"\d+", platform.release())[:2]))
+JOINS = LINUX >= (6, 8)
 
 
 def download(world, host, address, link=TAP):
@@ -61,7 +62,8 @@ def test_writes_are_joined_only_for_the_kernel_itself(world, linux, address):
     far = linux.add_far_host()
     linux.filter("prerouting", "iif tap0 meta length > 65575 counter")
     upload(world, linux, address, far if address == FAR else None)
-    assert (linux.counts()[0] > 0) == (address == HOST and JOINS)
+    joins = {HOST: JOINS, HOST6: LINUX >= (7, 1), FAR: False}
+    assert (linux.counts()[0] > 0) == joins[address]
 
 
 @pytest.mark.peers

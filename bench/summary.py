@@ -80,6 +80,7 @@ USES = [
             _gateway("Upload, MTU 1500", "out-1500"),
             _gateway("Download, MTU 1500", "in-1500"),
             _gateway("128 uploads at once", "streams"),
+            _gateway("128 downloads at once", "streams-in"),
             _gateway("UDP upload, MTU 1500", "udp-out"),
             _gateway("UDP download, MTU 1500", "udp-in"),
             _gateway("Latency, 1-byte round trip", "round-trip"),

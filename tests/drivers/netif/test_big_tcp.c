@@ -117,8 +117,9 @@ static void request_frame(struct script *script, size_t total, uint16_t segment_
                     (segment_size ? NETTXF_extra_info : 0));
     if (segment_size)
         script_extra(script,
-                     (struct netif_extra_info){.type = XEN_NETIF_EXTRA_TYPE_GSO,
-                                               .u.gso = {segment_size, XEN_NETIF_GSO_TYPE_TCPV4}});
+                     (struct netif_extra_info){
+                         .type = XEN_NETIF_EXTRA_TYPE_GSO,
+                         .u.gso = {.size = segment_size, .type = XEN_NETIF_GSO_TYPE_TCPV4}});
     while (runs-- > 0)
         request_run(script, 0, run, runs ? NETTXF_more_data : 0);
     script_push(script);

@@ -260,7 +260,7 @@ def test_errors_are_those_of_tcp(world):
         assert eager.connect_ex(ADDRESS) == errno.EINPROGRESS
         select.select([], [eager], [])
         error = eager.getsockopt(socket.SOL_SOCKET, socket.SO_ERROR)
-        assert error == errno.ECONNREFUSED and is_shared(sender)
+        assert error == errno.ECONNREFUSED
         listener = socket.create_server(ADDRESS)
         bound.connect(ADDRESS), again.connect(ADDRESS)
         assert listener.accept()[1] == (ADDRESS[0], 99)

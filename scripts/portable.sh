@@ -53,7 +53,7 @@ with_musl() {
     (cd "$folder" && timeout 120 ./consumer)
     ("$folder/sheaf" exec --link loop,addr=192.0.2.1/24 -- true 2>&1 || true) | grep "needs glibc"
     # musl makes other system calls than glibc, which the gateway's seccomp filter must allow.
-    run_system_tests perf_loop run_network gateway_links gateway_vhost
+    run_system_tests perf_loop run_network gateway_links gateway_vhost gateway_queues
 }
 
 with_old_glibc() {

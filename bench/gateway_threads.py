@@ -1,6 +1,7 @@
-"""Two busy guests of one gateway, on one thread and on as many as it chooses."""
+"""The gateway on one thread, and on as many as it chooses."""
 
 import os
+import re
 import socket
 import struct
 import threading
@@ -11,6 +12,7 @@ from pathlib import Path
 
 from bench.machine import CpuMeter
 from bench.model import (
+    GIGABITS,
     MEGAPACKETS,
     PLAIN,
     TIMES,
@@ -23,6 +25,7 @@ from bench.model import (
     ratio,
 )
 from bench.rootless import SERVER, new_site
+from bench.tools import IPERF_PORT, Stream, start_iperf_server
 from bench.topics import Topic
 from lab import Process
 
@@ -61,13 +64,14 @@ def _send(link: socket.socket, guest: int) -> None:
             link.sendall(frames)
 
 
-def _flood(options: list[str], hogs: int, trial: Trial) -> Figures:
+def _flood(options: list[str], hogs: int, trial: Trial, apart: bool = False) -> Figures:
     site = new_site(trial)
     sheaf = site.install(trial.build / "sheaf")
     for _ in range(hogs):
         site.user.spawn(_HOG)
     links = [f"--link=stream:guest{number}" for number in range(_GUESTS)]
-    gateway = site.user.spawn([sheaf, "gateway", *links, *options])
+    for served in [[link] for link in links] if apart else [links]:
+        gateway = site.user.spawn([sheaf, "gateway", *served, *options])
     with ExitStack() as held:
         for number in range(_GUESTS):
             sink = held.enter_context(
@@ -87,7 +91,8 @@ def _flood(options: list[str], hogs: int, trial: Trial) -> Figures:
         time.sleep(trial.seconds)
         rate = (_arrived(gateway) - before) / (time.monotonic() - start)
         tasks = len(list(Path(f"/proc/{gateway.pid}/task").iterdir()))
-        return {"rate": rate, "threads": max(tasks - 1, 1), "cpu": meter.load()}
+        cpu = meter.load()
+    return {"rate": rate, "threads": max(tasks - 1, 1), "cpu": cpu}
 
 
 def _threads() -> Benchmark:
@@ -98,6 +103,7 @@ def _threads() -> Benchmark:
         )
 
     idle, busy = pair("", 0), pair(", busy machine", os.cpu_count() or 1)
+    apart = Peer("A gateway for each", partial(_flood, [], 0, apart=True))
     return Benchmark(
         "gateway-threads",
         "Two busy guests",
@@ -107,7 +113,7 @@ def _threads() -> Benchmark:
         "the CPU. The rate is what reaches those sockets. One thread is `--threads 1`. "
         "On the busy machine each CPU also has a program that never sleeps. Nothing is "
         "pinned.",
-        [*idle, *busy],
+        [*idle, *busy, apart],
         [Column("rate", "Forwarded", MEGAPACKETS), Column("threads", "Threads", PLAIN)],
         [
             Target("Against one thread", ratio(*idle), TIMES, least=1.7),
@@ -115,7 +121,50 @@ def _threads() -> Benchmark:
         ],
         seconds=1,
         topic=Topic.GATEWAY,
+        remarks="A gateway for each guest shares nothing, and so shows what the "
+        "machine allows. Two virtual CPUs are at times two threads of one core.",
     )
 
 
-BENCHMARKS = [_threads()]
+def _upload(kind: str, trial: Trial) -> Figures:
+    site = new_site(trial)
+    site.host.ip(f"tuntap add tap0 mode tap {kind} user {site.user.user_id}")
+    site.host.ip("link set tap0 up")
+    sheaf = site.install(trial.build / "sheaf")
+    gateway = site.user.spawn([sheaf, "gateway", "--link", "tap:tap0"])
+    wchan = Path(f"/proc/{gateway.pid}/wchan")
+    gateway.wait_for(lambda: re.search("ep_poll|epoll", wchan.read_text()), "its loop")
+    guest = trial.lab.namespace()
+    site.host.move("tap0", guest)
+    guest.configure("tap0", "10.0.2.100/24")
+    guest.ip("route add default via 10.0.2.2")
+    ports = range(IPERF_PORT, IPERF_PORT + 2)
+    servers = [start_iperf_server(trial, site.host, port) for port in ports]
+    client = ["iperf3", "-c", SERVER, "-P", "4", "-C", "cubic", "-p"]
+    streams = [
+        Stream(trial, server, guest, [*client, port])
+        for server, port in zip(servers, ports)
+    ]
+    results = [stream.finish().figures for stream in streams]
+    return {"rate": sum(each["rate"] for each in results), "cpu": results[0]["cpu"]}
+
+
+def _queues() -> Benchmark:
+    several = Peer("Multi-queue device", partial(_upload, "multi_queue"))
+    one = Peer("One queue", partial(_upload, ""))
+    return Benchmark(
+        "gateway-queues",
+        "One guest with several queues",
+        "Linux behind a TAP device of `sheaf gateway` uploads with two iperf3 clients "
+        "of four streams each, at MTU 1500. Nothing is pinned.",
+        [several, one],
+        [Column("rate", "Throughput", GIGABITS)],
+        [Target("Against one queue", ratio(several, one), TIMES, least=1)],
+        needs_tap=True,
+        topic=Topic.GATEWAY,
+        remarks="With two cores, the four iperf3 processes leave the gateway only a "
+        "part of the second.",
+    )
+
+
+BENCHMARKS = [_threads(), _queues()]

@@ -43,15 +43,15 @@ struct work_unit {
     void (*moved)(struct work_unit *unit, void *state);
 
     struct list_node node;
-    unsigned thread; /* 0 for the main loop, and else a worker's number */
+    unsigned thread;  /* 0 for the main loop, and else a worker's number */
+    unsigned planned; /* by placement.c */
     struct link_traffic counted;
     uint64_t bytes;            /* in the latest period */
     double cost_per_byte;      /* before threads were last added */
     struct work_unit *partner; /* that it sent to last */
     unsigned sent_to_partners; /* in this period */
-    struct work_unit *leader;  /* these three belong to placement.c */
+    struct work_unit *leader;  /* these two belong to placement.c */
     uint64_t cost;
-    unsigned planned;
 };
 
 /* Keeps state for each worker, such as buffers that its units share. */

@@ -1,5 +1,6 @@
 """One guest on a multi-queue TAP device, with a stack for each queue."""
 
+import os
 import socket
 
 import pytest
@@ -48,6 +49,37 @@ def test_connections_cross_on_every_queue(site, crowd, threads):
     assert len(links_of(site, crowd)) == threads
     crowd.gateway.stop()
     assert [flow["bytes_out"] for flow in site.flows()] == [200_000] * 2 * len(PORTS)
+
+
+@pytest.mark.parametrize(
+    "files, cpus",
+    [
+        ({"a/cpu.max": "199000 100000", "a/b/cpu.max": "max 100000"}, 1),
+        ({"a/b/cpu.max": "100000 50000"}, 2),
+        ({"cpu/a/cpu.cfs_quota_us": "5000", "cpu/a/cpu.cfs_period_us": "10000"}, 1),
+        ({"cpu/a/cpu.cfs_quota_us": "-1", "cpu/a/cpu.cfs_period_us": "10000"}, 8),
+        ({}, 1),
+    ],
+)
+def test_there_is_a_queue_for_each_cpu_of_the_quota_and_affinity(site, files, cpus):
+    """The machine's cgroups are left alone: the host has files that stand for them."""
+    allowed = os.sched_getaffinity(0)
+    is_version_1 = any(name.startswith("cpu/") for name in files)
+    groups = "3:cpu,cpuacct:/a/b\n0::/\n" if is_version_1 else "0::/a/b\n"
+    (site.home / "groups").write_text(groups)
+    site.host.run(["mount", "-n", "-t", "tmpfs", "tmpfs", "/sys/fs/cgroup"])
+    for name, text in files.items():
+        path = site.host.path(f"/sys/fs/cgroup/{name}")
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(text + "\n")
+    prefix = "" if files else f"taskset -c {min(allowed)} "
+    prefix += "sh -c 'mount -n -B groups /proc/$$/cgroup && exec \"$@\"' sh"
+    make_device(site)
+    gateway = site.sheaf("gateway --link tap:tap0", prefix=prefix, login=site.host)
+    gateway.wait_until_asleep()
+    device = site.host.run(["ip", "-d", "link", "show", "tap0"]).stdout
+    assert f" numqueues {min(cpus, len(allowed))} " in device
+    gateway.stop()
 
 
 def test_a_udp_port_has_one_host_port_whatever_its_peers(site, crowd):

@@ -200,8 +200,8 @@ def _routing() -> Benchmark:
         "from run to run. Linux spends far more on each packet, and feels that less. "
         "With random destinations the large table does not fit a core's own cache. "
         "A burst's lookups overlap, and most read one line beyond the top array. That "
-        "adds about 4 ns to a packet, which takes 18 ns between cores that share a "
-        "cache and 31 ns between others, so the target is missed on the former.",
+        "adds about 4 ns to a packet, which otherwise takes 19 ns between cores that "
+        "share a cache and 31 ns between others. The target allows 2 and 3 ns.",
     )
 
 

@@ -80,6 +80,10 @@ def _switch_threads() -> Benchmark:
         seconds=1,
         needs_tap=True,
         topic=Topic.GUESTS,
+        remarks="The threads share only tables that they read, and pause together 20 "
+        "times a second, so the rate should grow with each busy pair that has a core "
+        "until memory bandwidth limits it. Here the vhost-user guests' thread takes "
+        "its time from one of the two, which can cost the target.",
     )
 
 

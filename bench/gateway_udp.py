@@ -76,7 +76,7 @@ def _delivered(outward: bool) -> Benchmark:
         peers,
         [Column("rate", "Delivered", GIGABITS), _SHARE],
         [
-            Target("Against pasta", ratio(*peers[:2]), TIMES, _AGAINST_PASTA),
+            Target("Against pasta", ratio(peers[0], peers[1]), TIMES, _AGAINST_PASTA),
             Target("Against the better peer", against_better("rate"), TIMES, least=1.5),
         ],
         seconds=1,

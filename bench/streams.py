@@ -164,7 +164,7 @@ def _one_core() -> Benchmark:
 
 
 def _plain_calls(on_ring: bool, protocol: str, length: int, trial: Trial) -> Figures:
-    path = trial.lab.folder / "ring" if on_ring else "loopback"
+    path = str(trial.lab.folder / "ring") if on_ring else "loopback"
     return run_pair(trial, "plain_stream", [path, protocol, length])
 
 

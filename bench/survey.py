@@ -115,7 +115,7 @@ def _shared(options: str, trial: Trial) -> Figures:
     server.wait_for(path.exists, "the link's socket")
     link = f"ring:{path},addr={near}/{length}"
     shares = ["bash", "-c", f'exec 9<>/dev/udp/{far}/9; exec "$@"', "bash"]
-    client = [trial.build / "sheaf", "exec", "--link", link, *shares, "iperf3"]
+    client = [str(trial.build / "sheaf"), "exec", "--link", link, *shares, "iperf3"]
     client += ["-c", far, *options.split()]
     return Stream(trial, server, host, client).finish().figures
 
@@ -137,6 +137,7 @@ def _link(kind: str, family: int, options: str = "") -> _Row:
 # ---- Commands ----
 
 _GIB = "head -c 1G /dev/zero"
+_LOOP = "--link loop,addr=192.0.2.1/24"
 _RING = "--link ring:ring,addr=192.0.2.2/24"
 _RING_SERVER = "--link ring:ring,listen,addr=192.0.2.1/24"
 _PASTA = "pasta -q --config-net"
@@ -222,7 +223,7 @@ _COMMANDS = [
     _command(
         "stat, 18,000 connections",
         (
-            f"sheaf exec --link loop,addr=192.0.2.1/24 {_HOLD} 192.0.2.1 & {_AWAIT_HELD}",
+            f"sheaf exec {_LOOP} {_HOLD} 192.0.2.1 & {_AWAIT_HELD}",
             "sheaf stat -t -c 1 -i 0.01",
         ),
         "ss",
@@ -241,7 +242,7 @@ _COMMANDS = [
             "plain",
             ("", "xargs -a <(seq 200) -n 1 true"),
         )
-        for link in ("", "--link loop,addr=192.0.2.1/24")
+        for link in ("", _LOOP)
     ),
 ]
 

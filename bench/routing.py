@@ -2,6 +2,7 @@
 
 import json
 import random
+from collections.abc import Callable, Mapping
 from functools import cache, partial
 from ipaddress import ip_address
 from pathlib import Path
@@ -35,12 +36,25 @@ _ROUTER_MAC = "02:00:00:00:00:01"
 _LENGTHS = {8: 0.01, 12: 0.04, 14: 0.15, 16: 1.5, 17: 1, 18: 1.5, 19: 3, 20: 4.5}
 _LENGTHS |= {21: 5.5, 22: 11.5, 23: 10, 24: 58, 25: 1, 27: 1, 29: 0.5, 32: 0.8}
 _FIRST_BYTES = [byte for byte in range(1, 224) if byte not in (127, 169, 192, 198)]
-_LENGTHS6 = {29: 2, 32: 12, 36: 4, 40: 10, 44: 10, 46: 4, 47: 4, 48: 54}
+_LENGTHS6: dict[int, float] = {
+    29: 2,
+    32: 12,
+    36: 4,
+    40: 10,
+    44: 10,
+    46: 4,
+    47: 4,
+    48: 54,
+}
 _FIRST_WORDS6 = [top + n for top in (0x2400, 0x2600, 0x2800, 0x2A00) for n in range(16)]
 
 
 def _prefixes(
-    chance: random.Random, count: int, width: int, lengths: dict, tops: list[int]
+    chance: random.Random,
+    count: int,
+    width: int,
+    lengths: Mapping[int, float],
+    tops: list[int],
 ) -> list[tuple[int, int]]:
     """Different ones, each as its first address, of `width` bytes, and its length."""
     bits = 8 * width
@@ -62,8 +76,8 @@ def _table(count: int, ipv6: bool) -> tuple[str, bytes]:
     """
     chance = random.Random(1)
     width, size = (8, 16) if ipv6 else (4, 4)
-    shape = (_LENGTHS6, _FIRST_WORDS6) if ipv6 else (_LENGTHS, _FIRST_BYTES)
-    prefixes = _prefixes(chance, count, width, *shape)
+    lengths, tops = (_LENGTHS6, _FIRST_WORDS6) if ipv6 else (_LENGTHS, _FIRST_BYTES)
+    prefixes = _prefixes(chance, count, width, lengths, tops)
     routes = "".join(
         f"{ip_address(start.to_bytes(width, 'big').ljust(size, bytes(1)))}/{length} "
         f"{chance.choice(_GATEWAYS6 if ipv6 else _GATEWAYS)}\n"
@@ -206,7 +220,7 @@ def _routing() -> Benchmark:
 
 
 def _other_cases() -> Benchmark:
-    cases = {
+    cases: dict[str, Callable[[Trial], Figures]] = {
         "IPv4": _sheaf,
         f"IPv4, {10 * _ROUTES:,} routes": partial(_sheaf, routes=10 * _ROUTES),
         f"IPv4, {len(_GATEWAYS)} output ports": partial(

@@ -1,6 +1,7 @@
 """Two busy pairs of ports on a switch, with one thread and with the default."""
 
 import time
+from collections.abc import Callable
 from functools import partial
 
 from bench.machine import CpuMeter
@@ -50,7 +51,7 @@ def _vhost(trial: Trial, options: list[str], size: int, microseconds: int) -> Fi
 
 
 def _switch_threads() -> Benchmark:
-    cases = {
+    cases: dict[str, Callable[..., Figures]] = {
         "TAP, 64 bytes": _circulate,
         "vhost-user, 64 bytes": partial(_vhost, size=64, microseconds=60),
         "vhost-user, 1500 bytes": partial(_vhost, size=1500, microseconds=300),

@@ -66,6 +66,24 @@ def test_a_silent_connection_is_accepted_before_the_next(ends):
         assert receive_exactly(second, 6) == b"second"
 
 
+def delayed_acks(host):
+    lines = host.run(["cat", "/proc/net/netstat"]).stdout.splitlines()
+    return int(dict(zip(lines[0].split(), lines[1].split()))["DelayedACKs"])
+
+
+def test_the_first_answer_after_a_short_handshake_is_acknowledged_at_once(ends):
+    """Or a server's second write waits 40 ms. A stalled gateway may delay a few."""
+    server = NearbyServer(ends)
+    for _ in range(30):
+        (client,) = server.clients_after_prompt_ones(1)
+        client.send(b"?")
+        connection = server.accept()
+        assert connection.recv(1) == b"?"
+        connection.send(b"a"), connection.send(b"b")
+        assert receive_exactly(client, 2) == b"ab"
+    assert delayed_acks(ends.site.host) < 10
+
+
 def test_a_connection_that_is_reset_at_once_is_still_accepted(ends):
     server = NearbyServer(ends)
     for _ in range(10):

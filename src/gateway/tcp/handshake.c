@@ -23,19 +23,15 @@ static void set_quick_ack(int fd, bool on)
     host_socket_set(fd, IPPROTO_TCP, TCP_QUICKACK, on);
 }
 
-static void forget(struct relays *relays)
-{
-    relays->handshake.relay = NULL;
-    relays->handshake.delays_ack = false;
-    guest_disarm(relays->guest, &relays->handshake.timer);
-}
-
+/* Left off, the option would delay the ACK of the server's first write, and Nagle its second. */
 void handshake_finish(struct relays *relays)
 {
-    const struct handshake *handshake = &relays->handshake;
+    struct handshake *handshake = &relays->handshake;
     if (handshake->delays_ack)
         set_quick_ack(handshake->relay->fd, true);
-    forget(relays);
+    handshake->relay = NULL;
+    handshake->delays_ack = false;
+    guest_disarm(relays->guest, &handshake->timer);
 }
 
 void handshake_timed_out(struct timer *timer)
@@ -77,5 +73,5 @@ void handshake_note_request(struct relay *relay)
         return;
     if (loop_now(relays->guest->loop) < relays->handshake.began_at + PROMPT_TIME)
         relays->handshake.server = relay->flow.peer;
-    forget(relays);
+    handshake_finish(relays);
 }

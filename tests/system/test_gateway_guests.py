@@ -86,6 +86,20 @@ def test_a_name_opens_its_address_only_for_the_guest_that_asked(site, crowd):
     crowd.stderr = line(SERVER)
 
 
+def test_a_guest_cannot_answer_the_broadcast_of_another(site, crowd):
+    """The host hands a broadcast to its own sockets too, and so to a published port."""
+    asking, other = crowd.start(f"-p 0.0.0.0:{PORT}:10.0.2.101:{PORT}/udp")
+    members = [crowd.serve(where, "0.0.0.0", UDP) for where in (other, site.outside)]
+    client = crowd.open(asking, kind=UDP)
+    client.sendto(b"anyone?", ("192.0.2.255", PORT))
+    origins = [member.recvfrom(99)[1] for member in members]
+    members[0].sendto(b"a guest", origins[0])
+    members[0].sendto(b"it has left", (SERVER, PORT))
+    assert members[1].recv(99) == b"it has left"
+    members[1].sendto(b"the LAN", origins[1])
+    assert client.recv(99) == b"the LAN"
+
+
 # ---- Shares ----
 
 

@@ -155,8 +155,7 @@ static int nat_binding_start(struct nat_binding *binding)
         return result;
     table_insert(&nat->bindings_by_guest, &binding->entry, nat_hash(nat, &binding->guest, NULL));
     if (binding->protocol == FLOW_UDP)
-        table_insert(&nat->by_port, &binding->by_port,
-                     nat_hash(nat, &(struct sheaf_endpoint){.port = binding->host.port}, NULL));
+        nat_binding_add_port(binding);
     return 0;
 }
 
@@ -168,7 +167,7 @@ static void nat_binding_stop(struct nat_binding *binding)
     sheaf_watch_free(binding->watch);
     table_remove(&nat->bindings_by_guest, &binding->entry);
     if (binding->protocol == FLOW_UDP)
-        table_remove(&nat->by_port, &binding->by_port);
+        nat_binding_remove_port(binding);
 }
 
 void nat_binding_expect_answer(const struct nat_binding *binding)

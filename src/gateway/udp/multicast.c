@@ -72,7 +72,7 @@ struct udp_flow *multicast_accept_answer(const struct nat_binding *binding,
     const struct ip_address ip = address_to_ip(&sender->address);
     /* A broadcast comes back to the host's own sockets, and guests are kept apart. */
     if (!flow || sheaf_now() > flow->expiry.used + GROUP_ANSWER_TIME || !ip_is_host(&ip) ||
-        nat_binding_find(binding->nat, sender))
+        nat_is_of_any_guest(binding->nat->gateway, sender))
         return NULL;
     const struct sheaf_address apparent_peer =
         host_network_translate_client(binding->nat->gateway, binding->family, &sender->address);

@@ -13,7 +13,7 @@
 struct nat_batches *nat_batches_new(struct sheaf_loop *loop);
 void nat_batches_free(struct nat_batches *batches);
 
-/* Sends what waits in them, and ends their use by any guest. */
+/* Call it before a guest leaves the thread. Its link keeps a batch that it still refers to. */
 void nat_batches_flush(struct nat_batches *batches);
 
 /* Frees a descriptor by evicting a binding of the guest with the most. False if none can go. */

@@ -22,10 +22,14 @@ static struct nat_binding *at_port(struct table_node *entry, uint16_t port)
     return entry ? CONTAINER_OF(entry, struct nat_binding, by_port) : NULL;
 }
 
+static uint32_t hash_port(const struct nat *nat, uint16_t port)
+{
+    return nat_hash(nat, &(struct sheaf_endpoint){.port = port}, NULL);
+}
+
 static struct nat_binding *first_at(const struct nat *nat, uint16_t port)
 {
-    const struct sheaf_endpoint key = {.port = port};
-    return at_port(table_find(&nat->by_port, nat_hash(nat, &key, NULL)), port);
+    return at_port(table_find(&nat->by_port, hash_port(nat, port)), port);
 }
 
 static struct nat_binding *next_at(const struct nat_binding *binding)
@@ -223,6 +227,22 @@ int nat_binding_obtain(struct udp_flow *flow)
 
 /* ---- Which binding has a port ---- */
 
+void nat_binding_add_port(struct nat_binding *binding)
+{
+    struct nat *nat = binding->nat;
+    loop_lock(nat->gateway->loop);
+    table_insert(&nat->by_port, &binding->by_port, hash_port(nat, binding->host.port));
+    loop_unlock(nat->gateway->loop);
+}
+
+void nat_binding_remove_port(struct nat_binding *binding)
+{
+    struct nat *nat = binding->nat;
+    loop_lock(nat->gateway->loop);
+    table_remove(&nat->by_port, &binding->by_port);
+    loop_unlock(nat->gateway->loop);
+}
+
 static bool is_bound_to(const struct nat_binding *binding, const struct sheaf_address *address)
 {
     if (!is_any(&binding->host.address))
@@ -247,6 +267,16 @@ const struct nat_binding *nat_binding_find(const struct nat *nat,
             found = binding;
     }
     return found;
+}
+
+bool nat_is_of_any_guest(const struct gateway *gateway, const struct sheaf_endpoint *endpoint)
+{
+    const struct guest *guest = NULL;
+    loop_lock(gateway->loop);
+    while ((guest = guests_next(gateway, guest)) && !nat_binding_find(guest->nat, endpoint))
+        continue;
+    loop_unlock(gateway->loop);
+    return guest != NULL;
 }
 
 static bool vacate(const struct nat *nat, uint16_t port)

@@ -133,7 +133,7 @@ struct nat {
     struct guest *guest;
     struct gateway *gateway;
     struct table bindings_by_guest;
-    struct table by_port;
+    struct table by_port; /* other threads read it, so it changes under the gateway's lock */
     struct table by_guest;
     struct table by_host;
     struct pool *pool;
@@ -188,12 +188,18 @@ void published_discard_all(const struct nat *nat);
 /* Finds or opens the binding of a new outbound flow, which may evict others. */
 int nat_binding_obtain(struct udp_flow *flow);
 
+/* Both keep `by_port`. */
+void nat_binding_add_port(struct nat_binding *binding);
+void nat_binding_remove_port(struct nat_binding *binding);
+
 /* Whether this binding's socket is the one at that endpoint of the host. */
 bool nat_binding_is_at(const struct nat_binding *binding, const struct sheaf_endpoint *endpoint);
 
 /* The guest's binding at that endpoint, preferring a published one; or NULL. */
 const struct nat_binding *nat_binding_find(const struct nat *nat,
                                            const struct sheaf_endpoint *endpoint);
+
+bool nat_is_of_any_guest(const struct gateway *gateway, const struct sheaf_endpoint *endpoint);
 
 /* ---- family_fallback.c: for inbound flows ---- */
 

@@ -12,8 +12,7 @@ struct datagram_headers {
     uint8_t bytes[ETHERNET_HEADER_SIZE + IPV6_HEADER_SIZE + UDP_HEADER_SIZE];
 };
 
-/* The kernel numbers IPv4's segments itself, so only those with DF, whose ids mean nothing, join.
- */
+/* The kernel renumbers IPv4's segments, so only those with DF, whose ids mean nothing, join. */
 static bool read_headers(const struct packet *packet, size_t ip_start,
                          struct datagram_headers *headers)
 {

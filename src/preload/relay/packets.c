@@ -9,7 +9,7 @@
 
 #define DESCRIPTORS_SPARED 8U
 #define BATCH 32        /* then the other relays have their turn */
-#define QUEUED_MAX 1024 /* more datagrams than a Unix socket holds */
+#define QUEUED_MAX 1024 /* more datagrams than the programs' end holds */
 
 /* Returns false if the message must wait. After SHUT_RD or a close it is dropped. */
 static bool try_to_pass(struct relay *relay, const void *data, size_t length, int fd)
@@ -145,8 +145,7 @@ static bool pass_datagram(struct relay *relay)
     return true;
 }
 
-/* Returns false if the datagram in `relay_buffer` has to wait. It may set `*pending` to an error.
- */
+/* False if the datagram in `relay_buffer` has to wait. It may set `*pending` to an error. */
 static bool send_datagram(const struct relay *relay, size_t length, int *pending)
 {
     struct datagram_header header;

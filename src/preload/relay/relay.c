@@ -15,6 +15,9 @@
 /* This leaves room for about 20 connections. The rest wait in the listener's own backlog. */
 #define LISTENER_BUFFER (8 * KIB)
 
+/* Linux's usual size, whatever wmem_default is, because a close sends only so many datagrams. */
+#define DATAGRAM_SEND_BUFFER (104 * KIB)
+
 #define WATCHED (POLLER_READABLE | POLLER_HALF_CLOSED | POLLER_EDGE)
 
 uint8_t relay_buffer[RELAY_BUFFER_SIZE];
@@ -155,6 +158,7 @@ void relay_update_role(struct relay *relay, int shared)
     if (!relay->socket->is_stream) {
         relay->role = ROLE_DATAGRAM;
         relay_set_send_buffer(relay->end, RELAY_BUFFER_SIZE);
+        relay_set_send_buffer(shared, DATAGRAM_SEND_BUFFER);
     } else if (stage == STAGE_LISTENING) {
         relay->role = ROLE_LISTENING;
         relay_set_send_buffer(relay->end, LISTENER_BUFFER);

@@ -103,17 +103,11 @@ static void run_slice(struct deferred_work *slice)
         loop_defer(guest->loop, slice);
 }
 
-/* Whole cache lines, so that the flows of two threads share none. */
-static size_t padded(const struct gateway *gateway, size_t size)
-{
-    return gateway->settings.workers ? (size + CACHE_LINE - 1) / CACHE_LINE * CACHE_LINE : size;
-}
-
 static void *allocate(void *context, size_t size)
 {
     struct gateway *gateway = context;
     loop_lock(gateway->loop);
-    void *object = memory_allocate_raw(&gateway->memory, padded(gateway, size));
+    void *object = memory_allocate_raw(&gateway->memory, size);
     loop_unlock(gateway->loop);
     return object;
 }
@@ -122,7 +116,7 @@ static void release(void *context, void *object, size_t size)
 {
     struct gateway *gateway = context;
     loop_lock(gateway->loop);
-    gateway_release(gateway, object, padded(gateway, size));
+    gateway_release(gateway, object, size);
     loop_unlock(gateway->loop);
 }
 

@@ -53,8 +53,7 @@ static void forget(struct expiry_list *list, struct expiry_entry *entry)
 
 static void use(struct dns_answers *answers, struct answer_record *record)
 {
-    expiry_list_touch(&answers->records, &record->expiry, EVICTION_SHORT_LIVED,
-                      loop_now(answers->gateway->loop));
+    expiry_list_touch(&answers->records, &record->expiry, EVICTION_SHORT_LIVED, sheaf_now());
 }
 
 static struct answer_record *find_or_add(struct dns_answers *answers,
@@ -66,7 +65,7 @@ static struct answer_record *find_or_add(struct dns_answers *answers,
         if (record->port_digest == port_digest && ip_equal(&record->address, address))
             return record;
     }
-    expiry_list_make_room(&answers->records, loop_now(answers->gateway->loop));
+    expiry_list_make_room(&answers->records, sheaf_now());
     struct answer_record *made = memory_allocate(&answers->gateway->memory, sizeof *made);
     if (made) {
         made->address = *address;
@@ -104,7 +103,7 @@ static struct name *dns_answers_find(struct dns_answers *answers, const struct f
     *is_covered = false;
     if (!answers->table.count)
         return NULL;
-    expiry_list_expire(&answers->records, loop_now(answers->gateway->loop));
+    expiry_list_expire(&answers->records, sheaf_now());
     TABLE_EACH_MATCH (node, &answers->table, gateway_hash_ip(answers->gateway, address)) {
         struct answer_record *record = CONTAINER_OF(node, struct answer_record, node);
         if (!ip_equal(&record->address, &address))

@@ -1,7 +1,7 @@
 #include "gateway/steering.h"
 
 #include "gateway/autoconf/server.h"
-#include "wire/arp.h"
+#include "wire/ethernet.h"
 #include "wire/icmp.h"
 #include "wire/transport.h"
 
@@ -34,7 +34,8 @@ static unsigned queue_of_transport(const struct steering *steering, const struct
         return 0;
     if (ip->protocol != (is_ipv6 ? PROTOCOL_ICMPV6 : PROTOCOL_ICMP))
         return queue_of_flow(steering, ip->protocol, load16(bytes), ip->destination);
-    if (is_ipv6 && bytes[0] == ICMP6_NEIGHBOUR_ADVERTISEMENT)
+    if (is_ipv6 &&
+        (bytes[0] == ICMP6_NEIGHBOUR_SOLICITATION || bytes[0] == ICMP6_NEIGHBOUR_ADVERTISEMENT))
         return EVERY_QUEUE;
     if (!icmp_type_is_error(is_ipv6, bytes[0]) ||
         !icmp_quote_parse(bytes + ICMP_HEADER_SIZE, length - ICMP_HEADER_SIZE, is_ipv6, &quote))
@@ -66,6 +67,7 @@ static size_t parse_ip(const uint8_t *bytes, size_t length, bool is_ipv6, struct
     return size <= length ? size : 0;
 }
 
+/* If the first fragment came on another queue, any stack may have it. */
 static unsigned queue_of_fragment(const struct steering *steering, uint32_t id)
 {
     for (unsigned age = 1; age <= STEERING_DATAGRAMS; age++) {
@@ -73,12 +75,11 @@ static unsigned queue_of_fragment(const struct steering *steering, uint32_t id)
         if (steering->fragmented[i].id == id)
             return steering->fragmented[i].queue;
     }
-    return 0;
+    return EVERY_QUEUE;
 }
 
 unsigned steering_choose(struct steering *steering, const uint8_t *frame, size_t length)
 {
-    struct arp_message arp;
     struct ip_header ip;
     if (length < ETHERNET_HEADER_SIZE)
         return 0;
@@ -86,7 +87,7 @@ unsigned steering_choose(struct steering *steering, const uint8_t *frame, size_t
     const uint8_t *bytes = frame + ETHERNET_HEADER_SIZE;
     length -= ETHERNET_HEADER_SIZE;
     if (type == ETHERNET_ARP)
-        return length >= ARP_SIZE && arp_parse(bytes, &arp) && arp.is_reply ? EVERY_QUEUE : 0;
+        return EVERY_QUEUE;
     const size_t size = type == ETHERNET_IPV4 || type == ETHERNET_IPV6
                             ? parse_ip(bytes, length, type == ETHERNET_IPV6, &ip)
                             : 0;

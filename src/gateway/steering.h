@@ -2,9 +2,9 @@
  * Chooses which queue's stack serves a frame of a guest with several queues.
  *
  * TCP and UDP go by the guest's own port, so all that shares a host socket shares a stack,
- * whichever side starts a flow. Fragments and ICMP errors follow their flow. Answers to ARP and
- * neighbour discovery go to every stack, since any may have asked. The first stack serves all the
- * rest.
+ * whichever side starts a flow. Fragments and ICMP errors follow their flow. ARP and neighbour
+ * discovery go to every stack, since each must learn the guest's MAC address, so each also answers.
+ * The first stack serves all the rest.
  */
 #ifndef GATEWAY_STEERING_H
 #define GATEWAY_STEERING_H
@@ -19,7 +19,7 @@
 
 #define STEERING_DATAGRAMS 16
 
-/* Zero it and set the first two fields. Linux sends all fragments of a datagram on one queue. */
+/* Zero it and set the first two fields. */
 struct steering {
     const struct network *network;
     unsigned queue_count;

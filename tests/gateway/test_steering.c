@@ -106,6 +106,15 @@ static void interleaved_fragments_follow_their_first(void **state)
     }
 }
 
+/* Linux may change the queue between two fragments. */
+static void a_fragment_without_its_first_goes_to_every_queue(void **state)
+{
+    struct ip_header header = header_of(PROTOCOL_UDP, "10.0.2.100", "192.0.2.1");
+    (void)state;
+    header.fragment = (struct ip_fragment){STEERING_DATAGRAMS + 1, 1480, false};
+    assert_int_equal(choose_from(header, 0), EVERY_QUEUE);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -113,6 +122,7 @@ int main(void)
         cmocka_unit_test(the_first_queue_gets_dhcp_and_dns),
         cmocka_unit_test(an_error_follows_the_flow_that_it_quotes),
         cmocka_unit_test(interleaved_fragments_follow_their_first),
+        cmocka_unit_test(a_fragment_without_its_first_goes_to_every_queue),
     };
     return cmocka_run_group_tests(tests, set_up, NULL);
 }

@@ -129,6 +129,20 @@ def test_a_name_opens_its_address_for_every_queue(site, crowd):
         crowd.connect(guest, listener)
 
 
+def test_every_queue_learns_a_new_mac_address(site, crowd):
+    guest = start(site, crowd)
+    pairs = []
+    for own, address in FAMILIES:
+        server = crowd.serve(site.outside, address, UDP)
+        pairs += [(crowd.serve(guest, own, UDP, port), server) for port in PORTS]
+    for mac in ("02:00:00:00:00:01", "02:00:00:00:00:02"):
+        guest.ip(f"link set tap0 address {mac}")
+        for client, server in pairs:
+            client.sendto(b"ask", server.getsockname())
+            server.sendto(*server.recvfrom(9))
+            assert client.recv(9) == b"ask"
+
+
 def test_deleting_the_device_resets_the_connections_of_every_queue(site, crowd):
     guest = start(site, crowd)
     listener = crowd.serve(site.outside)

@@ -1,5 +1,6 @@
 /* Ring slots, indices and grants from a connected peer, to each of the four ring halves. */
 #include "drivers/netif/scripted_peer.h"
+#include "link/burst.h"
 
 #define STEPS_MAX 600
 
@@ -77,6 +78,24 @@ static void release(struct script *script)
     packet_free(script->fixture.pool, packet);
 }
 
+/* The shortest frames are written straight into the ring, alone or as a burst, where it can. */
+static void send_frame(struct script *script, uint8_t size, struct app_memory *app_memory)
+{
+    struct link_queue *link = script->end->link;
+    struct dma_segment frames[] = {{NULL, 60}, {NULL, 60}, {NULL, 200}};
+    size_t count = 0;
+    if (size == 1)
+        count = (frames->data = link_reserve_frame(link, frames->length, false)) != NULL;
+    else if (size == 2)
+        count = link_reserve_burst(link, frames, ARRAY_LENGTH(frames));
+    for (size_t i = 0; i < count; i++)
+        memset(frames[i].data, 0, frames[i].length);
+    if (count > 0)
+        link_flush(link);
+    else
+        end_send(script->end, frame_of(script->fixture.pool, app_memory, 0, 1 + size * 64U));
+}
+
 static void run_step(struct script *script, struct input *input, struct app_memory *app_memory)
 {
     const enum step step = take_byte(input) % STEP_KINDS;
@@ -95,8 +114,7 @@ static void run_step(struct script *script, struct input *input, struct app_memo
         script_push(script);
         break;
     case SEND:
-        end_send(script->end,
-                 frame_of(script->fixture.pool, app_memory, 0, 1 + take_byte(input) * 64U));
+        send_frame(script, take_byte(input), app_memory);
         break;
     case RELEASE:
         release(script);

@@ -143,13 +143,14 @@ void script_handshake(struct script *script)
                                   "tx-ring-ref=100\n" SCRIPT_FEATURES SCRIPT_DESCRIPTORS,
         [PLAY_RUNS_FRONTEND] = "sheaf-ring=1\nstate=4\nrequest-run-slots=1\n" SCRIPT_FRONTEND_KEYS,
         [PLAY_BIG_TCP_FRONTEND] =
-            "sheaf-ring=1\nstate=4\nrequest-run-slots=1\nfeature-big-tcp=1\n" SCRIPT_FRONTEND_KEYS,
+            "sheaf-ring=1\nstate=4\nrequest-run-slots=1\nfeature-big-tcp=1\nrequest-reverse-tx=1\n"
+            "tx-ring-ref=100\n" SCRIPT_FEATURES SCRIPT_DESCRIPTORS,
         [PLAY_BACKEND] = "sheaf-ring=1\nstate=2\nfeature-rx-copy=1\n" SCRIPT_FEATURES,
         [PLAY_REVERSE_BACKEND] = "sheaf-ring=1\nstate=2\nfeature-reverse-tx=1\n" SCRIPT_FEATURES,
     };
     script_send(script, openings[script->part]);
     assert_int_equal(script_receive(script), XenbusStateConnected);
-    if (script->part != PLAY_FRONTEND && script->part < PLAY_RUNS_FRONTEND)
+    if (script->part != PLAY_FRONTEND && script->part != PLAY_RUNS_FRONTEND)
         attach(script, plays_frontend(script) ? "reverse-tx-ring-ref" : "tx-ring-ref");
     if (script->part == PLAY_BACKEND)
         script_send(script, "sheaf-ring=1\nstate=4\nfd-doorbell=0\n");
@@ -208,6 +209,9 @@ void script_push(struct script *script)
     RING_PUSH_REQUESTS(&script->rx_front);
     if (script->tx_back.sring)
         RING_PUSH_RESPONSES(&script->tx_back);
+    if (script->tx_back.sring && script->part == PLAY_BIG_TCP_FRONTEND)
+        memcpy((uint8_t *)script->tx_back.sring + SCRIPT_RESPONSES_APART,
+               &script->tx_back.rsp_prod_pvt, sizeof(RING_IDX));
     if (script->rx_back.sring)
         RING_PUSH_RESPONSES(&script->rx_back);
     ring_fixture_run_until_idle(&script->fixture);

@@ -46,7 +46,7 @@ enum script_part {
     PLAY_REVERSE_FRONTEND,
     PLAY_REVERSE_BACKEND,
     PLAY_RUNS_FRONTEND,    /* with run slots, which it sends and never answers */
-    PLAY_BIG_TCP_FRONTEND, /* the same, with sizes of 24 bits */
+    PLAY_BIG_TCP_FRONTEND, /* with run slots on both rings, and sizes of 24 bits */
     PLAY_COUNT,
 };
 

@@ -247,6 +247,8 @@ static bool prepare_sleep(struct link_queue *link)
         return false;
     if (netif->producer.connection && !tx_producer_awaits_responses(&netif->producer))
         tx_producer_reap(&netif->producer);
+    if (netif->connection.fault)
+        return false;
     if (!link->peer_paused && !waits_for_peer(link, &(uint64_t){0}))
         link_stop_checking_peer(link);
     for (size_t queue = 0; queue < netif->queue_count; queue++)

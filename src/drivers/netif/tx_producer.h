@@ -58,11 +58,13 @@ size_t tx_producer_reserve_burst(struct tx_producer *producer, struct dma_segmen
 /* The same for link_reserve_frame(). */
 uint8_t *tx_producer_reserve_frame(struct tx_producer *producer, size_t length);
 
+/* A frame in the backlog may be waiting for the memory of those in flight. */
 static inline bool tx_producer_is_due_to_reap(const struct tx_producer *producer)
 {
+    const struct link_queue *link = producer->connection->link;
     return producer->bytes_in_flight >= UNREAD_RESPONSES_BYTES ||
-           ring_unanswered(&producer->ring) >= UNREAD_RESPONSES_MAX ||
-           producer->connection->link->pool->runtime->now >= producer->reap_by;
+           ring_unanswered(&producer->ring) >= UNREAD_RESPONSES_MAX || link->backlog.head ||
+           link->pool->runtime->now >= producer->reap_by;
 }
 
 /*

@@ -101,6 +101,29 @@ static void so_does_one_that_completes_a_posted_write(void **state)
     ring_fixture_finish(&fixture);
 }
 
+static void send_from_heap(struct fixture *fixture, bool has_memory)
+{
+    struct packet *packet = packet_new(fixture->pool);
+    struct test_heap *heap = &fixture->pool_fixture.heap;
+    assert_int_equal(
+        chain_write(fixture->pool, &packet->chain, NULL, COPY_SEND, pattern_at(0), 1000), 1000);
+    heap->fail_from = has_memory ? 0 : 1;
+    end_send(&fixture->front, packet);
+    heap->fail_from = 0;
+}
+
+static void so_does_one_that_frees_memory_for_a_waiting_frame(void **state)
+{
+    struct fixture fixture;
+    (void)state;
+    connect_ends(&fixture);
+    send_from_heap(&fixture, true);
+    send_from_heap(&fixture, false);
+    assert_int_equal(fixture.front.link->backlog.count, 1);
+    assert_true(is_woken_by_responses(&fixture));
+    ring_fixture_finish(&fixture);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -108,6 +131,7 @@ int main(void)
         cmocka_unit_test(the_response_to_a_message_wakes_nobody),
         cmocka_unit_test(the_responses_to_many_do),
         cmocka_unit_test(so_does_one_that_completes_a_posted_write),
+        cmocka_unit_test(so_does_one_that_frees_memory_for_a_waiting_frame),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -7,8 +7,8 @@
  *
  *   Payload that waits for a reader stays in place for at most RX_BORROW_TIMEOUT.
  *   Past a quarter of the limit, a reader that polls for itself reads before it polls again.
- *   Past three quarters, or once the largest frame would not fit, a poll stops early to let it
- * read. Past the limit, which is half of the ring, the stack copies the oldest payload out.
+ *   Past three quarters, or once the largest frame would not fit, a poll stops early.
+ *   Past the limit, which is half of the ring, the stack copies the oldest payload out.
  *
  * Whatever may wait without a time limit is copied out at once (buf/copy_out.h): data that is out
  * of order, fragments, and frames that wait for a neighbour, an impairment or a full link.

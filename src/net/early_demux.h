@@ -16,8 +16,7 @@
 size_t net_read_plain_headers(const struct interface *interface, const struct chain *chain,
                               struct ip_header *header);
 
-/* Whether the path is current and leads to `link`, which is the interface's link or a port of it.
- */
+/* Whether the path is current and leads to `link`: the interface's link or a port of it. */
 bool net_path_comes_from(const struct net_path *path, const struct interface *interface,
                          const struct link_queue *link);
 

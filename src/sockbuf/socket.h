@@ -72,12 +72,16 @@ static inline const struct socket_ip_options *socket_ip_options(const struct she
     return &socket->ip_options[!ip_is_v4(remote)];
 }
 
-/* A socket with priority waits for no turn at a full link, until the backlog has doubled. */
+/*
+ * A socket with priority waits for no turn at a full link, until the backlog has doubled. One BIG
+ * TCP frame is longer than that, and does not count.
+ */
 static inline bool socket_may_overfill(const struct sheaf_socket *socket,
                                        const struct link_queue *link)
 {
+    const size_t big_frame = link_has_big_tcp(link) ? LINK_BIG_FRAME_MAX : 0;
     return socket->has_priority && link->device->up &&
-           link->backlog.bytes < 2 * LINK_BACKLOG_BYTES &&
+           link->backlog.bytes < 2 * LINK_BACKLOG_BYTES + big_frame &&
            link->backlog.count < 2 * (size_t)LINK_BACKLOG_FRAMES;
 }
 

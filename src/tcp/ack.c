@@ -225,7 +225,7 @@ static bool acknowledges_lone_message(const struct connection *connection,
 static void finish_lone_message(struct connection *connection)
 {
     const struct burst *burst = burst_of(connection->scoreboard->bursts.first);
-    tcp_update_rtt(connection, tcp_now(connection) - burst->sent.at, true);
+    tcp_update_rtt(connection, MAX(tcp_now(connection) - burst->sent.at, 1), true);
     connection->send.delivered += burst_length(burst);
     advance_unacknowledged(connection, burst->end);
     end_flight(connection);

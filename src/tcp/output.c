@@ -13,6 +13,10 @@
 /* TSO deferral: while less than this fraction of the window is free, wait for more ACKs. */
 #define DEFERRAL_DIVISOR 8
 
+/* So many short messages may be queued out of turn. They cannot fill a link's backlog. */
+#define SHORT_MESSAGES_MAX 32U
+#define SHORT_MESSAGE_SIZE (2 * KIB)
+
 /* Returns whole segments. One segment may always be in flight. */
 static uint32_t congestion_room(const struct connection *connection)
 {
@@ -71,13 +75,21 @@ uint32_t tcp_burst_size(const struct connection *connection)
     return MAX(goal - goal % size, size);
 }
 
+/* A request or reply should not wait for a BIG TCP frame of every other sender. */
+static bool may_skip_turn(const struct connection *connection, const struct link_queue *link)
+{
+    return link_has_big_tcp(link) && link->device->up && link->backlog.count < SHORT_MESSAGES_MAX &&
+           !connection->scoreboard &&
+           send_queue_unsent(&connection->send_queue) <= SHORT_MESSAGE_SIZE;
+}
+
 /* Senders take turns at a link that is full. */
 static bool may_use_link(struct connection *connection)
 {
     struct link_queue *link = connection->socket.path.link;
     if (link_has_room(link) && (connection->send.link_granted || list_is_empty(&link->waiters)))
         return true;
-    if (socket_may_overfill(&connection->socket, link))
+    if (socket_may_overfill(&connection->socket, link) || may_skip_turn(connection, link))
         return true;
     link_wait(link, &connection->waiter);
     return false;
@@ -262,7 +274,8 @@ bool tcp_send_lone_message(struct tcp *tcp, time_updater *update_time)
         return false;
     const size_t length = send_queue_unsent(&connection->send_queue);
     const struct link_queue *link = connection->socket.path.link;
-    if (!is_lone_message(connection, length) || !link->device->worth_spinning ||
+    /* An impairment would count its delay from the old time. */
+    if (!is_lone_message(connection, length) || !link->device->worth_spinning || link->impairment ||
         !link_has_room(link) || !list_is_empty(&link->waiters))
         return false;
     const uint32_t sent = tcp_send_new_at_once(connection, (uint32_t)length, update_time);

@@ -26,9 +26,12 @@ void tcp_update_rtt(struct connection *connection, uint64_t rtt, bool precise)
 void tcp_update_rtt_from_timestamp(struct connection *connection, const struct tcp_header *header)
 {
     const uint64_t smoothed = connection->rtt.smoothed;
-    const uint64_t rtt = (tcp_timestamp(connection) - header->timestamp_echo) * MILLISECOND;
+    uint64_t rtt = (tcp_timestamp(connection) - header->timestamp_echo) * MILLISECOND;
     if (!connection->uses_timestamps || !header->has_timestamps || rtt >= ECHO_AGE_MAX)
         return;
+    /* The timestamp of tcp_send_lone_message() is from before any idle time. */
+    if (connection->scoreboard)
+        rtt = MIN(rtt, tcp_now(connection) - connection->scoreboard->began_at + MILLISECOND);
     const uint64_t under_a_tick = smoothed ? MIN(smoothed, MILLISECOND) : MILLISECOND;
     tcp_update_rtt(connection, rtt ? rtt : under_a_tick, false);
 }

@@ -7,8 +7,11 @@
 void scoreboard_init(struct scoreboard *scoreboard, struct slab *bursts, uint32_t start,
                      uint64_t now)
 {
-    *scoreboard = (struct scoreboard){
-        .slab = bursts, .highest_delivered = start, .delivered_at = now, .first_sent_at = now};
+    *scoreboard = (struct scoreboard){.slab = bursts,
+                                      .highest_delivered = start,
+                                      .began_at = now,
+                                      .delivered_at = now,
+                                      .first_sent_at = now};
     list_init(&scoreboard->in_flight);
     list_init(&scoreboard->lost);
 }

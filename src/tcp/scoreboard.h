@@ -72,6 +72,7 @@ struct scoreboard {
     uint64_t prr_delivered;
     uint64_t prr_out;
 
+    uint64_t began_at;
     uint64_t delivered_at;
     uint64_t first_sent_at;
 };

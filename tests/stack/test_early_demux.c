@@ -1,5 +1,4 @@
-/* Early demux must accept no frame that IP input would refuse. Each header bit is flipped in turn.
- */
+/* Early demux must accept no frame that IP input would refuse, whichever header bit is flipped. */
 #include <errno.h>
 
 #include "stack/internal.h"

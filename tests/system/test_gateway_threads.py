@@ -8,12 +8,13 @@ from pathlib import Path
 
 import pytest
 from crowds import UDP, cross
-from gateways import RESOLVER, call_api, lease_of
-from harness import MIB, PORT
+from gateways import GATEWAY, RESOLVER, call_api, lease_of
+from harness import MIB, PORT, line
 from lab import inner_pid, wait_until
 from lab.site import HOST, SERVER
 from nameserver import NameServer, query, zone
 from payload import background, random_bytes, receive_all, receive_exactly, send_and_end
+from relaying import receive_until_reset
 
 pytestmark = pytest.mark.threads
 
@@ -162,6 +163,37 @@ def test_streams_survive_the_moves_of_guests_that_talk_to_each_other(site, crowd
         done.set()
         for finish in running:
             finish()
+
+
+def test_guests_come_and_are_killed_beside_one_that_streams(site, crowd):
+    """Each is sending to the outside or the other guest, and its ports are used."""
+    address, options = lease_of(1)[0], "--threads 2 --guest-to-guest --log log"
+    ports = f"-p {HOST}:1100:{address}:80 -p {HOST}:1100:{address}:80/udp"
+    links = f"{site.taps(1)} --link ring:ring,listen"
+    crowd.gateway = site.gateway(f"{options} {ports} {links}")
+    guest = site.tap_guest(0)
+    outer, inner = crowd.serve(site.outside), crowd.serve(guest, lease_of(0)[0])
+    link = f"--link ring:ring,addr={address}/24,gw={GATEWAY}"
+    done = threading.Event()
+    finish = until_done(done, echoing(*crowd.connect(guest, outer), 100_000))
+    try:
+        for number, listener in enumerate((outer, inner) * 2):
+            peer = listener.getsockname()[0]
+            with open("/dev/zero") as zeros:
+                nc = site.sheaf(f"nc {peer} {PORT} {link}", stdin=zeros)
+            server = crowd.enter_context(listener.accept()[0])
+            server.settimeout(listener.gettimeout())
+            assert receive_exactly(server, MIB) == bytes(MIB)
+            crowd.open(site.remote, kind=UDP).sendto(b"ask", (HOST, 1100))
+            crowd.open(site.remote).connect_ex((HOST, 1100))
+            nc.kill()
+            crowd.gateway.wait_for("is down", number + 1)
+            if listener is outer:
+                assert not any(receive_until_reset(server))
+    finally:
+        done.set()
+        finish()
+    crowd.stderr = line("is down") * 4
 
 
 def test_what_a_worker_has_acknowledged_arrives_after_the_exit(site, crowd):

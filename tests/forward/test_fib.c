@@ -75,8 +75,46 @@ static void random_routes_of_both_families_agree(void **state)
     dut_finish(state);
 }
 
+/* In 20.N/16 the third byte falls into N runs. Each but the first has a gateway of its own. */
+static void nodes_of_every_size_give_each_index_its_run(void **state)
+{
+    const unsigned most_runs = FIB_SMALL_RUNS + 2;
+    struct fib fib = {0};
+    dut_start(true, 0);
+    dut_add_port(1500, 0, false);
+    dut_add_address(dut.links[0], "10.0.0.1", 24);
+    for (unsigned runs = 2; runs <= most_runs; runs++) {
+        for (unsigned index = 0; index < FIB_NODE_SIZE; index++) {
+            const uint8_t run = (uint8_t)(index * runs / FIB_NODE_SIZE);
+            const struct ip_address prefix =
+                ip_from_v4((const uint8_t[]){20, (uint8_t)runs, (uint8_t)index, 0});
+            const struct ip_address gateway =
+                ip_from_v4((const uint8_t[]){10, 0, 0, (uint8_t)(1 + run)});
+            if (run > 0)
+                assert_int_equal(stack_add_route(dut.stack, NULL, &prefix, 24, &gateway), 0);
+        }
+    }
+    assert_int_equal(fib_compile(&fib, dut.stack->net), 0);
+    for (unsigned runs = 2; runs <= most_runs; runs++) {
+        const uint32_t entry = fib.words[20 << 8 | runs];
+        assert_int_equal((entry & FIB_SMALL) != 0, runs <= FIB_SMALL_RUNS);
+        for (unsigned index = 0; index < FIB_NODE_SIZE; index++) {
+            const uint8_t bytes[] = {20, (uint8_t)runs, (uint8_t)index, 1};
+            const struct ip_address address = ip_from_v4(bytes);
+            struct fib_query query = fib_lookup_start(&fib, bytes, false);
+            fib_lookup_finish(&fib, &query, 1);
+            check_answer(&fib, query.result, route_lookup(dut.stack->net, &address, NULL));
+        }
+    }
+    fib_clear(&fib, stack_memory(dut.stack));
+    dut_finish(state);
+}
+
 int main(void)
 {
-    const struct CMUnitTest tests[] = {cmocka_unit_test(random_routes_of_both_families_agree)};
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(random_routes_of_both_families_agree),
+        cmocka_unit_test(nodes_of_every_size_give_each_index_its_run),
+    };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -1,6 +1,6 @@
 /*
- * As a rule each frame is written as it passes, so the file is whole even after SIGKILL. A slow
- * reader of a FIFO must not stop the stack: it gets a queue, and then misses whole frames.
+ * Each write to a file is of whole records, and none waits while the loop sleeps. A slow reader of
+ * a FIFO must not stop the stack: it gets a queue, and then misses whole frames.
  */
 #include "capture/capture.h"
 
@@ -45,6 +45,7 @@ struct capture_file {
     struct list_node node;
     struct sheaf_loop *loop; /* is locked from the copy of a frame to its record */
     const struct captures *captures;
+    struct deferred_work end_of_batch;
     bool bare_ip;
     struct stat identity;
     int fd;
@@ -122,6 +123,13 @@ static void on_room(int fd, unsigned events, void *context)
     flush(context);
 }
 
+static void write_batch(struct deferred_work *work)
+{
+    struct capture_file *file = CONTAINER_OF(work, struct capture_file, end_of_batch);
+    if (!file->waiting && !file->stopped)
+        flush(file);
+}
+
 /* Moving only once half has been written keeps the cost per byte bounded. */
 static bool make_room(struct capture_file *file, size_t size)
 {
@@ -156,7 +164,9 @@ static void write_frame(struct capture_file *file)
     /* At the precision that was asked for, the field of microseconds holds nanoseconds. */
     const struct pcap_pkthdr header = {{now.tv_sec, now.tv_nsec}, .caplen = length, .len = length};
     file->pcap.pcap_dump((u_char *)file->dumper, &header, file->frame);
-    if (!file->waiting && (!file->captures->is_batched || file->queue_end >= BATCH_BYTES))
+    if (file->captures->is_batched && file->queue_end < BATCH_BYTES)
+        loop_defer(file->loop, &file->end_of_batch);
+    else if (!file->waiting)
         flush(file);
 }
 
@@ -247,6 +257,7 @@ static bool open_dumper(struct capture_file *file)
 
 static void destroy(struct capture_file *file)
 {
+    deferred_work_cancel(&file->end_of_batch);
     if (file->dumper)
         file->pcap.pcap_dump_close(file->dumper);
     sheaf_watch_free(file->watch);
@@ -266,6 +277,7 @@ static int open_file(struct captures *captures, const char *path, bool bare_ip,
     memcpy(file->path, path, strlen(path) + 1);
     file->loop = captures->loop;
     file->captures = captures;
+    file->end_of_batch.run = write_batch;
     file->bare_ip = bare_ip;
     file->fd = -1;
     int result = 0;
@@ -367,14 +379,9 @@ bool captures_record_all(struct captures *captures, const char *path, struct she
     return true;
 }
 
-void captures_write_batch(struct captures *captures)
+void captures_use_batches(struct captures *captures)
 {
     captures->is_batched = true;
-    LIST_EACH (node, &captures->files) {
-        struct capture_file *file = CONTAINER_OF(node, struct capture_file, node);
-        if (file->queue_end > 0 && !file->waiting && !file->stopped)
-            flush(file);
-    }
 }
 
 bool captures_free(struct captures *captures)

@@ -24,10 +24,10 @@ int captures_open(struct captures *captures, const char *path, struct sheaf_erro
 bool captures_record_all(struct captures *captures, const char *path, struct sheaf_error *error);
 
 /*
- * For a program that calls this after each round of its loop. From the first call on, frames are
- * written here or when 64 KiB have gathered, and not with a system call each.
+ * From now on frames are written at the end of the loop's round, or once 64 KiB have gathered, and
+ * not with a system call each. Only the loop's own thread may then record them.
  */
-void captures_write_batch(struct captures *captures);
+void captures_use_batches(struct captures *captures);
 
 /*
  * After the stacks are freed, and before the loop. Accepts NULL. False if a file is incomplete,

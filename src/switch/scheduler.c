@@ -2,7 +2,6 @@
 
 #include <time.h>
 
-#include "capture/capture.h"
 #include "event/loop.h"
 
 static struct switch_usage read_usage(const struct scheduler *scheduler)
@@ -84,7 +83,6 @@ bool scheduler_run(struct scheduler *scheduler)
         if (threads->count > 1)
             stack_assign_ports(session->stack, threads->count);
     }
-    captures_write_batch(session->captures);
     /* One thread needs no timer: while it sleeps, there is nothing to decide. */
     const uint64_t period_end = threads->count > 1 ? scheduler->usage.time + SCALING_PERIOD : NEVER;
     return session_wait(session, switch_threads_run(threads, period_end) ? 0 : period_end);

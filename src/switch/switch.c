@@ -5,6 +5,7 @@
 
 #include "api/switch.h"
 #include "base/util.h"
+#include "capture/capture.h"
 #include "config/route.h"
 #include "config/text.h"
 #include "switch/scheduler.h"
@@ -112,6 +113,7 @@ static void forward_until_signal(struct session *session, struct switch_ports *p
                                  unsigned threads)
 {
     struct scheduler scheduler;
+    captures_use_batches(session->captures);
     scheduler_init(&scheduler, session, threads);
     do
         switch_ports_report_mtus(ports);

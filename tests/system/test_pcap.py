@@ -91,6 +91,17 @@ def test_the_file_is_whole_while_it_grows_and_after_a_signal(world, linux, path,
     assert len(fields(path, REQUESTS, "icmp.seq")) == 3
 
 
+@pytest.mark.parametrize("options", ["", ",delay=5ms"])
+@pytest.mark.peers
+def test_a_switch_writes_its_batch_before_it_sleeps(world, linux, path, options):
+    switch = world.sheaf("switch --route", f"{TAP},pcap={path}{options}")
+    switch.wait_for("routing: ")
+    ping(world, 2)
+    switch.wait_until_asleep()
+    switch.kill(r"(sheaf: (routing:|link \S+ is up).*\n)+")
+    assert len(fields(path, "icmp.type == 0", "icmp.seq")) == 2
+
+
 @pytest.mark.peers
 def test_times_are_those_of_the_wire_and_lost_frames_are_absent(world, linux, path):
     start = time.time()

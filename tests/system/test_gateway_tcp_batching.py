@@ -1,6 +1,7 @@
 """What the gateway holds back to save a wake-up or a system call still arrives."""
 
 import os
+import re
 import signal
 import socket
 
@@ -10,7 +11,7 @@ from lab import wait_until
 from lab.site import HOST
 from payload import receive_all, receive_exactly
 from relaying import PUBLISHED, SERVERS, Ends, reset, unacknowledged
-from stalling import Stream, finish
+from stalling import Stream, finish, stall
 
 TCP_CA_NAME_MAX = 16
 
@@ -66,9 +67,9 @@ def test_a_silent_connection_is_accepted_before_the_next(ends):
         assert receive_exactly(second, 6) == b"second"
 
 
-def delayed_acks(host):
+def tcp_counter(host, name):
     lines = host.run(["cat", "/proc/net/netstat"]).stdout.splitlines()
-    return int(dict(zip(lines[0].split(), lines[1].split()))["DelayedACKs"])
+    return int(dict(zip(lines[0].split(), lines[1].split()))[name])
 
 
 def test_the_first_answer_after_a_short_handshake_is_acknowledged_at_once(ends):
@@ -81,7 +82,7 @@ def test_the_first_answer_after_a_short_handshake_is_acknowledged_at_once(ends):
         assert connection.recv(1) == b"?"
         connection.send(b"a"), connection.send(b"b")
         assert receive_exactly(client, 2) == b"ab"
-    assert delayed_acks(ends.site.host) < 10
+    assert tcp_counter(ends.site.host, "DelayedACKs") < 10
 
 
 def test_a_connection_that_is_reset_at_once_is_still_accepted(ends):
@@ -120,6 +121,22 @@ def test_a_long_download_may_pause_after_any_byte(ends, family):
     stream = Stream(server, client)
     for length in (70 * MIB + 1, 1, 3 * MIB, 1):
         stream.carry(length)
+    finish([stream])
+
+
+def test_a_download_among_many_connections_keeps_its_buffer_after_a_stall(ends):
+    """The kernel counts the server's window probes as drops."""
+    server = NearbyServer(ends)
+    for _ in range(256):
+        (client := ends.open(ends.guest.inside)).connect(server.address)
+        sender = server.accept()
+    stream = Stream(sender, client)
+    stream.carry(8 * MIB)
+    stall([stream], quiet=0.6)
+    show = ["ss", "-tm", f"sport = :{sender.getpeername()[1]}"]
+    while stream.received < stream.sent:
+        stream.receive()
+        assert int(re.search(r",rb(\d+)", ends.site.host.run(show).stdout)[1]) > 32768
     finish([stream])
 
 

@@ -178,6 +178,7 @@ struct relay {
     bool host_hung_up : 1;     /* and SO_ERROR has not been read yet */
     bool host_reads_short : 1; /* a FIN, an error or an urgent byte may cut a read short */
     bool host_drained : 1;     /* all that it sent was read, up to its end or its error */
+    bool host_was_emptied : 1; /* by the latest read */
     bool guest_readable : 1;
     bool guest_ended : 1;         /* its whole stream, and the end, were passed on */
     bool streaming : 1;           /* the latest read from the host was long */

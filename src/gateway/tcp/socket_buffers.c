@@ -16,6 +16,8 @@
 /* So many connections can exhaust the host's TCP memory, if they stall. */
 #define CROWD 256
 #define SENDER_TIMEOUT (150 * MILLISECOND) /* a little under Linux's least */
+#define SENDER_TIMEOUT_MAX SECOND          /* a longer pause may hold keepalives */
+#define PRESSURE_SEGMENTS 4                /* Linux's window while it is short of TCP memory */
 #define SMALL_SIZE (32 * KIB)
 #define SMALL_TIME (4 * SECOND)
 
@@ -104,17 +106,31 @@ static bool has_new_drops(struct relay *relay)
 }
 
 /*
+ * Window probes, keepalives and duplicates count as drops too, so drops alone prove nothing. And a
+ * sender whose segments do not fit in the small window, as on the loopback, would wait for a timer.
+ */
+static bool needs_small_window(struct relay *relay, uint64_t pause)
+{
+    struct tcp_info info;
+    if (pause < SENDER_TIMEOUT || !relay->sets_receive_buffer ||
+        relay->relays->guest->shard->tcp_budget.connections < CROWD || !has_new_drops(relay) ||
+        !relay->host_was_emptied || pause >= SENDER_TIMEOUT_MAX ||
+        !host_socket_tcp_info(relay->fd, &info))
+        return false;
+    const uint32_t under_pressure = PRESSURE_SEGMENTS * info.tcpi_advmss;
+    return info.tcpi_rcv_ssthresh <= under_pressure && under_pressure <= SMALL_SIZE;
+}
+
+/*
  * Short of TCP memory, the kernel drops what a socket has offered a window for, unless that socket
  * holds little. Each drop costs a nearby sender a timeout, so a small window is far faster.
  */
 void relay_tune_receive_buffer(struct relay *relay, bool is_long)
 {
-    const struct guest *guest = relay->relays->guest;
-    const uint64_t now = loop_now(guest->loop);
-    const bool has_paused = now >= relay->read_at + SENDER_TIMEOUT;
+    const uint64_t now = loop_now(relay->relays->guest->loop);
+    const uint64_t pause = now - MIN(relay->read_at, now);
     relay->read_at = now;
-    if (has_paused && relay->sets_receive_buffer && guest->shard->tcp_budget.connections >= CROWD &&
-        has_new_drops(relay)) {
+    if (needs_small_window(relay, pause)) {
         set_receive_buffer(relay->fd, (int)SMALL_SIZE);
         relay->small_until = now + SMALL_TIME;
         relay->tuned_until = 0;
@@ -128,7 +144,8 @@ void relay_tune_receive_buffer(struct relay *relay, bool is_long)
  *
  * A relay that keeps up with a fast sender would wake, and wake the guest's reader, for each frame.
  * So it waits for a batch. When one is late, the stream has ended or slowed down, and the relay
- * reads what comes until it has again carried so much that one such delay does not matter.
+ * reads what comes until it has again carried so much that one such delay does not matter. Bytes
+ * from the guest start that count again, so the end of a reply to a request is not delayed.
  */
 
 #define BATCH_SIZE (1536 * KIB) /* the kernel lowers it to half of the buffer */

@@ -218,7 +218,9 @@ static size_t read_once(struct relay *relay, size_t room)
         relay_note_passed(relay, false, length, relay->streaming);
         relay->streaming = length >= STREAMING_LENGTH;
     }
-    if (length ? length < target.length && !relay->host_reads_short : error == -EAGAIN) {
+    relay->host_was_emptied =
+        length ? length < target.length && !relay->host_reads_short : error == -EAGAIN;
+    if (relay->host_was_emptied) {
         relay->host_readable = false;
         relay_raise_low_water(relay);
     } else if (!length) {

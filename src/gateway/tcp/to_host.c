@@ -259,6 +259,7 @@ static void pass_bytes(struct relay *relay, const struct sheaf_span *spans, size
         return;
     const bool was_bulk = relay->window.is_bulk;
     handshake_note_request(relay);
+    relay_reset_low_water(relay);
     relay_note_passed(relay, true, sent, list_is_linked(&relay->window.node));
     if (!relay->window_released)
         window_use(&relay->relays->windows, &relay->window, sent, relay->backlog, sheaf_now());

@@ -22,8 +22,8 @@ def host(site, built_command):
 @pytest.mark.parametrize("case", local_cases.CASES)
 def test_behaviour_is_the_kernels(host, case):
     command = [PYTHON, host.site.install(Path(local_cases.__file__)), case]
-    for run in host.plain(command), host.server(command):
-        run.finish()
+    for start in host.plain, host.server:  # in turn, since a case may look at /proc
+        start(command).finish()
     host.check_nothing_is_left()
 
 

@@ -28,7 +28,7 @@ static size_t data_size(void)
 
 static void the_zeros_do_not_count_against_the_limit_on_data(void **state)
 {
-    struct guard guard;
+    struct guard guard = {0};
     struct guarded_mapping guarded = {0};
     volatile sig_atomic_t lost = false;
     const int fd = memfd_create("guest", MFD_CLOEXEC);

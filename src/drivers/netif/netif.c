@@ -18,7 +18,7 @@ static struct ring *receiving_ring(struct netif *netif, size_t queue)
 /* The ring on which our frames wait for the peer, or NULL if none does. */
 static struct ring *sending_ring(struct netif *netif, size_t queue)
 {
-    if (tx_producer_awaits_responses(&netif->producer))
+    if (netif->producer.connection && tx_producer_awaits_responses(&netif->producer))
         return &netif->producer.ring;
     return netif->rx_backends[queue].wanted ? &netif->rx_backends[queue].ring : NULL;
 }

@@ -22,6 +22,7 @@ void stack_link_set_name(struct sheaf_link *link, const char *name);
 
 /* `capture` outlives the link, or is NULL. */
 void stack_link_set_capture(struct sheaf_link *link, struct link_capture *capture);
+struct link_capture *stack_link_capture(const struct sheaf_link *link);
 
 /*
  * Impairs all that a driver's link sends. Call it before stack_attach(), which queues the first

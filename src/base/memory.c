@@ -55,6 +55,13 @@ void memory_trim(struct memory *memory)
         memory_ask_for_trim(memory);
 }
 
+void memory_set_limit(struct memory *memory, size_t limit)
+{
+    if (memory->used > limit)
+        shrink_slabs(memory, limit);
+    memory->limit = MAX(limit, memory->used);
+}
+
 bool memory_charge(struct memory *memory, size_t size)
 {
     if (size > memory->limit - memory_in_use(memory))

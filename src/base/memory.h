@@ -56,6 +56,9 @@ static inline void memory_add_cache(struct memory *memory, struct cache *cache)
 /* Gives up what slabs and caches have not needed since the call before. */
 void memory_trim(struct memory *memory);
 
+/* Frees unused objects of slabs to get below it. The limit never falls below what stays in use. */
+void memory_set_limit(struct memory *memory, size_t limit);
+
 /* For a cache that holds enough to be worth a trim. */
 static inline void memory_ask_for_trim(struct memory *memory)
 {

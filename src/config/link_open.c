@@ -160,6 +160,19 @@ int link_attach(struct sheaf_stack *stack, struct link_queue *driver, const stru
     return result;
 }
 
+int link_open_vhost_queue(struct sheaf_stack *stack, const struct sheaf_link *first,
+                          struct sheaf_link **link)
+{
+    struct link_queue *driver =
+        vhost_link_add(stack_link(first), stack_pool(stack), loop_of_stack(stack)->poller);
+    const int result = driver ? stack_attach(stack, driver, link) : -ENOMEM;
+    if (result < 0)
+        return result;
+    stack_link_set_name(*link, stack_link_status(first).name);
+    stack_link_set_capture(*link, stack_link_capture(first));
+    return 0;
+}
+
 void link_number(struct sheaf_link *link, uint64_t number)
 {
     char name[LINK_NAME_SIZE];

@@ -56,7 +56,11 @@ int link_open_bare(struct sheaf_stack *stack, const struct spec *spec, struct sh
 int link_attach(struct sheaf_stack *stack, struct link_queue *driver, const struct spec *spec,
                 struct sheaf_link **link, struct sheaf_error *error);
 
-/* Adds #N to the name of a listening ring's frontend. */
+/* Gives the stack a further link to the vhost device of `first`, with its name and capture. */
+int link_open_vhost_queue(struct sheaf_stack *stack, const struct sheaf_link *first,
+                          struct sheaf_link **link);
+
+/* Adds #N to the name of a listening ring's frontend, or of a queue. */
 void link_number(struct sheaf_link *link, uint64_t number);
 
 /* Sets `error` to "cannot ACTION OBJECT", with the cause and cure for the stack's `result`. */

@@ -141,7 +141,7 @@ static void free_loop(const struct gateway *gateway, struct sheaf_loop *loop)
 }
 
 /* Creates the stack, for a free number. The caller opens a link on it, and starts the guest. */
-static struct guest *new_guest(struct gateway *gateway, const struct spec *spec, unsigned number,
+static struct guest *new_guest(struct gateway *gateway, const char *label, unsigned number,
                                unsigned queue_count, struct sheaf_error *error)
 {
     struct guest *made = calloc(1, sizeof *made);
@@ -174,8 +174,7 @@ static struct guest *new_guest(struct gateway *gateway, const struct spec *spec,
     made->network = network_of_guest(&gateway->settings.network, number);
     for (enum family family = 0; family < FAMILY_COUNT; family++)
         made->addresses[family] = made->network.subnets[family].guest;
-    made->is_accepted = spec->listen;
-    spec_label(spec, made->label);
+    (void)snprintf(made->label, sizeof made->label, "%s", label);
     made->slice.run = run_slice;
     list_init(&made->work_queue);
     if (gateway->settings.stat)
@@ -225,6 +224,7 @@ static void free_queue(struct guest *guest)
     sheaf_stack_free(guest->stack);
     relays_free(guest->relays);
     deferred_work_cancel(&guest->slice);
+    deferred_work_cancel(&guest->vhost_control);
     list_remove(&guest->cache.node);
     if (gateway->settings.workers)
         workers_remove(gateway->settings.workers, &guest->unit);
@@ -232,15 +232,26 @@ static void free_queue(struct guest *guest)
     free(guest);
 }
 
+/* The last goes first, as a vhost device demands. */
+void guest_free_further_queues(struct guest *first)
+{
+    while (first->next_queue) {
+        struct guest **last = &first->next_queue;
+        while ((*last)->next_queue)
+            last = &(*last)->next_queue;
+        struct guest *guest = *last;
+        *last = NULL;
+        free_queue(guest);
+    }
+}
+
 /* Resets its flows and frees its stacks. A timer or deferred work may call it, but no handler. */
 static void guest_free(struct guest *guest)
 {
     guest->gateway->guests[guest->number] = NULL;
     ports_follow_guest(guest->gateway->ports, guest->number);
-    for (struct guest *next; guest; guest = next) {
-        next = guest->next_queue;
-        free_queue(guest);
-    }
+    guest_free_further_queues(guest);
+    free_queue(guest);
 }
 
 static void report(const struct gateway *gateway, const char *what, const char *cause, bool recurs)
@@ -274,8 +285,7 @@ static void link_changed(struct sheaf_link *link, const char *reason, void *cont
     }
 }
 
-/* Gives the link the network's addresses and serves it. After a failure, free the guest. */
-static int start(struct guest *guest, struct sheaf_link *link, struct sheaf_error *error)
+int guest_start(struct guest *guest, struct sheaf_link *link, struct sheaf_error *error)
 {
     guest->link = link;
     guest->is_down = !sheaf_link_is_up(link);
@@ -302,6 +312,32 @@ static int start(struct guest *guest, struct sheaf_link *link, struct sheaf_erro
     guest->was_up = !guest->is_down;
     sheaf_link_watch(link, link_changed, guest);
     return 0;
+}
+
+/* ---- Several queues ---- */
+
+/* Guests that reach each other, and an impairment, need all frames to pass through one stack. */
+static bool may_have_queues(const struct gateway *gateway, const struct spec *spec)
+{
+    const struct gateway_settings *settings = &gateway->settings;
+    return settings->workers && !settings->guest_to_guest && !spec_is_impaired(spec);
+}
+
+unsigned queues_worth_having(const struct gateway *gateway)
+{
+    const size_t affordable = MAX(gateway->memory_per_guest / QUEUE_MEMORY_MIN, 1);
+    return (unsigned)MIN(MIN(workers_count_max(gateway->settings.workers), QUEUES_MAX), affordable);
+}
+
+struct guest *guest_append_queue(struct guest *last, struct sheaf_error *error)
+{
+    struct guest *made = last->next_queue =
+        new_guest(last->gateway, last->label, last->number, last->queue_count, error);
+    if (made) {
+        made->first_queue = last->first_queue;
+        made->queue_number = (uint8_t)(last->queue_number + 1);
+    }
+    return made;
 }
 
 /* ---- Listening rings, and other links ---- */
@@ -335,10 +371,13 @@ static void arrived(void *context, struct ring_client *ring_client)
                   "the gateway has reached its limit of %u guests; start another gateway", limit);
         ring_client_refuse(ring_client, error.text);
     }
-    struct guest *guest =
-        number < limit ? new_guest(gateway, &ring->spec, number, 1, &error) : NULL;
+    char label[LINK_NAME_SIZE];
+    spec_label(&ring->spec, label);
+    struct guest *guest = number < limit ? new_guest(gateway, label, number, 1, &error) : NULL;
+    if (guest)
+        guest->is_accepted = true;
     if (guest && ring_client_accept(ring_client, guest->stack, guest, &link, &error) == 0 &&
-        start(guest, link, &error) == 0)
+        guest_start(guest, link, &error) == 0)
         return;
     char what[sizeof ring->spec.name + sizeof "refused a guest at "];
     (void)snprintf(what, sizeof what, "refused a guest at %s", ring->spec.name);
@@ -369,40 +408,29 @@ static int open_listener(struct gateway *gateway, const struct spec *spec,
 static int open_queues(struct gateway *gateway, struct spec *spec, unsigned number, unsigned count,
                        struct sheaf_error *error)
 {
-    struct guest *first = NULL;
-    struct guest **last = &first;
+    char label[LINK_NAME_SIZE];
+    spec_label(spec, label);
+    struct guest *first = new_guest(gateway, label, number, count, error);
+    struct guest *guest = first;
     int result = 0;
     for (unsigned i = 0; i < count && !result; i++) {
         struct sheaf_link *link;
-        struct guest *guest = *last = new_guest(gateway, spec, number, count, error);
+        guest = i ? guest_append_queue(guest, error) : first;
         if (!guest) {
             result = -ENOMEM;
             break;
         }
-        last = &guest->next_queue;
-        guest->first_queue = first;
-        guest->queue_number = (uint8_t)i;
         result = link_open_bare(guest->stack, spec, &link, error);
         if (!result && count > 1)
             link_number(link, i + 1);
         if (!result)
-            result = start(guest, link, error);
+            result = guest_start(guest, link, error);
         spec->tap_queue = TAP_FURTHER_QUEUE;
     }
     gateway->has_queues |= !result && count > 1;
     if (result < 0 && first)
         guest_free(first);
     return result;
-}
-
-/* Guests that reach each other, and an impairment, need all frames to pass through one stack. */
-static unsigned queues_worth_having(const struct gateway *gateway, const struct spec *spec)
-{
-    const struct gateway_settings *settings = &gateway->settings;
-    if (!settings->workers || settings->guest_to_guest || spec_is_impaired(spec))
-        return 1;
-    const size_t affordable = MAX(gateway->memory_per_guest / QUEUE_MEMORY_MIN, 1);
-    return (unsigned)MIN(MIN(workers_count_max(settings->workers), QUEUES_MAX), affordable);
 }
 
 static int open_link(struct gateway *gateway, struct spec *spec, unsigned number,
@@ -413,11 +441,14 @@ static int open_link(struct gateway *gateway, struct spec *spec, unsigned number
                          "guest %u has a link already, or is past the limit of %u guests", number,
                          gateway->settings.guest_limit);
     const int result = open_queues(gateway, spec, number, 1, error);
+    if (!result && spec->kind == SPEC_VHOST && may_have_queues(gateway, spec))
+        vhost_queues_allow(gateway->guests[number]);
     if (result != -EMEDIUMTYPE || spec->kind != SPEC_TAP || spec->handed_over)
         return result;
     *error = (struct sheaf_error){0};
     spec->tap_queue = TAP_FIRST_QUEUE;
-    return open_queues(gateway, spec, number, queues_worth_having(gateway, spec), error);
+    const unsigned count = may_have_queues(gateway, spec) ? queues_worth_having(gateway) : 1;
+    return open_queues(gateway, spec, number, count, error);
 }
 
 int gateway_add_link(struct gateway *gateway, const struct spec *spec, unsigned number,

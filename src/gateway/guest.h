@@ -8,6 +8,7 @@
 #define GATEWAY_GUEST_H
 
 #include "api/transparent.h"
+#include "drivers/vhost/vhost.h"
 #include "gateway/state.h"
 #include "stat/server.h"
 
@@ -23,7 +24,9 @@ struct guest {
     uint8_t queue_count;
     struct guest *first_queue;
     struct guest *next_queue;
-    struct guest_queue *queue;                    /* NULL if there is only one */
+    struct guest_queue *queue;    /* NULL if there is only one */
+    struct vhost_sharing sharing; /* set in the first queue, if a vhost link may get more */
+    struct deferred_work vhost_control;
     struct network network;                       /* with this guest's addresses as `guest` */
     struct sheaf_address addresses[FAMILY_COUNT]; /* in use now; published ports forward to them */
     struct sheaf_stack *stack;
@@ -80,6 +83,16 @@ static inline bool guest_run_next(const struct guest *guest, struct list *queue)
 /* Visits each queue of each guest, starting with NULL. Returns NULL after the last. */
 struct guest *guests_next(const struct gateway *gateway, const struct guest *guest);
 
+/* Gives the link the network's addresses and serves it. After a failure, free the guest. */
+int guest_start(struct guest *guest, struct sheaf_link *link, struct sheaf_error *error);
+
+/* The most stacks that one guest should have just now. The gateway must have workers. */
+unsigned queues_worth_having(const struct gateway *gateway);
+
+/* Creates a stack for the next queue, or returns NULL. The caller opens a link and starts it. */
+struct guest *guest_append_queue(struct guest *last, struct sheaf_error *error);
+void guest_free_further_queues(struct guest *first);
+
 /* Closes what gateway_add_link() has opened, and frees the guests. */
 void guests_close(struct gateway *gateway);
 
@@ -100,6 +113,11 @@ void queues_announce(const struct guest *guest);
 
 /* The queue that serves this port of the guest's. Accepts NULL. */
 struct guest *queues_find_port(struct guest *first, uint16_t guest_port);
+
+/* ---- vhost_queues.c ---- */
+
+/* Lets a guest that was just started on a vhost link get more queues from its frontends. */
+void vhost_queues_allow(struct guest *first);
 
 /* ---- guest_to_guest.c ---- */
 

@@ -1,11 +1,13 @@
 /*
- * Joins the queues of a multi-queue TAP device into one guest.
+ * Joins the queues of a multi-queue TAP or vhost-user device into one guest.
  *
  * Each queue has a struct guest with a stack of its own, and so can have a thread. The first also
  * serves DHCP and DNS. Linux picks the queue for a frame by a hash that we cannot know, so a frame
  * that belongs to another queue (steering.h) is copied to that one's inbox. That is rare: once we
  * have written a frame of a flow, Linux sends that flow to the same queue, until it is silent for
  * 3 s. Only a flow that is never answered keeps passing through an inbox.
+ *
+ * A vhost link passes such a frame on by itself, so its inbox takes only what is for every queue.
  */
 #include <errno.h>
 #include <pthread.h>
@@ -68,6 +70,14 @@ static void pass(struct pool *pool, const struct packet *packet, struct guest_qu
         sheaf_wakeup_send(to->wakeup);
 }
 
+static void pass_in_place(const struct guest *from, struct packet *packet, const struct guest *to)
+{
+    vhost_link_pass(stack_link(from->link), stack_link(to->link));
+    packet_free(stack_pool(from->stack), packet);
+    if (!workers_may_use(to->loop))
+        sheaf_wakeup_send(to->queue->wakeup);
+}
+
 static bool steer(struct link_steering *link_steering, struct packet *packet)
 {
     struct guest_queue *own = CONTAINER_OF(link_steering, struct guest_queue, link_steering);
@@ -79,6 +89,10 @@ static bool steer(struct link_steering *link_steering, struct packet *packet)
     if (chosen == own->guest->queue_number)
         return false;
     for (struct guest *other = own->guest->first_queue; other; other = other->next_queue) {
+        if (other->queue_number == chosen && other->first_queue->sharing.resize) {
+            pass_in_place(own->guest, packet, other);
+            return true;
+        }
         if (other->queue_number == chosen || (chosen == EVERY_QUEUE && other != own->guest))
             pass(pool, packet, other->queue);
     }
@@ -161,6 +175,7 @@ void queues_free(struct guest *guest)
     pthread_mutex_destroy(&queue->mutex);
     free(queue->inbox.bytes);
     free(queue);
+    guest->queue = NULL;
 }
 
 struct guest *queues_find_port(struct guest *first, uint16_t guest_port)

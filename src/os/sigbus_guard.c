@@ -12,7 +12,7 @@ static void lock(struct guard *guard)
         sched_yield();
 }
 
-int guard_map(struct guard *guard, int fd, size_t limit, volatile sig_atomic_t *lost,
+int guard_map(struct guard *guard, int fd, size_t limit, atomic_bool *lost,
               struct guarded_mapping *guarded)
 {
     if (!guard)

@@ -22,14 +22,14 @@ struct guarded_mapping {
     struct list_node node;
     struct guard *guard;
     struct mapping mapping;
-    volatile sig_atomic_t *lost;
+    atomic_bool *lost;
 };
 
 /*
  * Maps all of a peer's memory for writing; `*lost` is set if it shrinks. Without a guard it takes
  * only what cannot. Fails as shared_memory_map() does.
  */
-int guard_map(struct guard *guard, int fd, size_t limit, volatile sig_atomic_t *lost,
+int guard_map(struct guard *guard, int fd, size_t limit, atomic_bool *lost,
               struct guarded_mapping *guarded);
 void guard_unmap(struct guarded_mapping *guarded);
 

@@ -151,6 +151,11 @@ void stack_link_set_capture(struct sheaf_link *link, struct link_capture *captur
     link->link->capture = capture;
 }
 
+struct link_capture *stack_link_capture(const struct sheaf_link *link)
+{
+    return link->link->capture;
+}
+
 int stack_link_impair(struct link_queue *link, const struct impair_settings *settings)
 {
     const int error = link_impair(link, settings);

@@ -30,7 +30,7 @@ static void the_zeros_do_not_count_against_the_limit_on_data(void **state)
 {
     struct guard guard = {0};
     struct guarded_mapping guarded = {0};
-    volatile sig_atomic_t lost = false;
+    atomic_bool lost = false;
     const int fd = memfd_create("guest", MFD_CLOEXEC);
     (void)state;
     list_init(&guard.mappings);

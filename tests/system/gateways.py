@@ -11,11 +11,13 @@
 import json
 import os
 import shlex
+import signal
 import subprocess
+from contextlib import suppress
 from pathlib import Path
 
 from harness import Sheaf, check_all_ended
-from lab import Login, Site, children_of
+from lab import Login, Site, children_of, wait_until
 
 GUEST, GUEST6 = "10.0.2.100", "fd00::100"
 GATEWAY, GATEWAY6 = "10.0.2.2", "fd00::2"
@@ -157,3 +159,11 @@ class GatewaySite(Site):
 def flows(site):
     """What a gateway with `--log log` wrote."""
     return [json.loads(text) for text in (site.home / "log").read_text().splitlines()]
+
+
+def hold(gateway):
+    """Stops it. After SIGCONT it meets all that was prepared at once."""
+    gateway.send(signal.SIGSTOP)
+    for state in Path(f"/proc/{gateway.process.pid}/task").glob("*/stat"):
+        with suppress(FileNotFoundError, ProcessLookupError):  # a worker has ended
+            wait_until(lambda: ") T " in state.read_text(), "it to stop")

@@ -4,8 +4,7 @@ import os
 import signal
 import socket
 import struct
-from contextlib import ExitStack, suppress
-from pathlib import Path
+from contextlib import ExitStack
 
 import pytest
 from frontend import (
@@ -21,9 +20,8 @@ from frontend import (
     arp_request,
     ipv4_frame,
 )
-from gateways import GATEWAY, lease_of
+from gateways import GATEWAY, hold, lease_of
 from harness import MIB, PORT, line
-from lab import wait_until
 from lab.site import SERVER
 from payload import background, random_bytes, receive_all, send_and_end
 from relaying import receive_until_reset
@@ -69,13 +67,6 @@ class Scene(ExitStack):
         assert server.recv(9) == b"hello"
         assert struct.unpack("!8xI8x", machine.receive_tcp()) == (6,)
         return machine, server
-
-    def hold(self):
-        """Stops the gateway, which then meets all that was prepared at once."""
-        self.gateway.send(signal.SIGSTOP)
-        for state in Path(f"/proc/{self.gateway.process.pid}/task").glob("*/stat"):
-            with suppress(FileNotFoundError, ProcessLookupError):  # a worker has ended
-                wait_until(lambda: ") T " in state.read_text(), "it to stop")
 
 
 @pytest.fixture
@@ -157,7 +148,7 @@ def test_a_protocol_error_closes_one_guests_link_while_anothers_transfer_goes_on
     for (misdeed, _), part in zip(MISDEEDS, parts):
         machine, server = scene.boot()
         with machine:
-            scene.hold()
+            hold(scene.gateway)
             sent = [background(end.sendall, part) for end in ends]
             misdeed(machine, scene)
             machine.kick()

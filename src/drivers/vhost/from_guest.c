@@ -1,23 +1,75 @@
-/* Delivers the guest's frames in place, and returns their descriptor chains to it in order. */
+/*
+ * Delivers the guest's frames in place, and returns their descriptor chains to it in order.
+ *
+ * Linux picks a queue by the sending CPU, so with several links most frames are another stack's.
+ * Those are passed on as they lie in the ring, which costs no copy and pushes back on the guest.
+ */
 #include "drivers/vhost/device.h"
 #include "drivers/virtio_net_header.h"
 #include "link/burst.h"
 
 #define PREFETCH_BATCH 32
 
+static void note_finished(struct vhost_link *link, const struct vhost_queue *queue)
+{
+    link->unpublished |= 1U << (queue - link->device->queues);
+}
+
+void vhost_publish_received(struct vhost_link *link)
+{
+    struct vhost_device *device = link->device;
+    for (; link->unpublished; link->unpublished &= link->unpublished - 1) {
+        if (!device->needs_reset)
+            vhost_queue_publish(&device->queues[__builtin_ctz(link->unpublished)]);
+    }
+}
+
+static void finish(struct vhost_link *link, struct vhost_rx_frame *frame)
+{
+    struct vhost_queue *queue = frame->queue;
+    struct virtqueue *ring = &queue->ring;
+    vhost_queue_lock(queue);
+    frame->is_released = true;
+    for (;; ring->finished++) {
+        struct vhost_rx_frame *oldest = &queue->rx_frames[ring->finished & (ring->size - 1)];
+        if (!oldest->is_released)
+            break;
+        oldest->is_released = false;
+        rx_budget_release(&link->link_queue.rx_budget, oldest->slots);
+    }
+    vhost_queue_unlock(queue);
+    note_finished(link, queue);
+}
+
+static void pass(struct vhost_rx_frame *frame)
+{
+    struct vhost_link *to = frame->passes_to;
+    struct vhost_rx_frame *newest = to->passed;
+    do
+        frame->next = newest;
+    while (!atomic_compare_exchange_weak(&to->passed, &newest, frame));
+}
+
 static void release_frame(struct store *store)
 {
-    struct vhost_queue *queue = CONTAINER_OF(store, struct vhost_rx_frame, store)->queue;
-    struct vhost_device *device = queue->device;
-    struct virtqueue *ring = &queue->ring;
-    for (; ring->finished != ring->next; ring->finished++) {
-        const struct vhost_rx_frame *oldest = &queue->rx_frames[ring->finished & (ring->size - 1)];
-        if (oldest->store.references)
-            break;
-        rx_budget_release(&device->link.rx_budget, oldest->slots);
+    struct vhost_rx_frame *frame = CONTAINER_OF(store, struct vhost_rx_frame, store);
+    struct vhost_link *link = frame->holder;
+    /* Another link may be the one to finish it, and that cannot use this one's budget. */
+    if (frame->queue->is_shared) {
+        rx_budget_release(&link->link_queue.rx_budget, frame->slots);
+        frame->slots = 0;
     }
-    if (--device->frames_borrowed == 0 && device->on_last_frame)
-        device->on_last_frame(device);
+    if (frame->passes_to)
+        pass(frame);
+    else
+        finish(link, frame);
+    if (--link->frames_borrowed == 0 && link->on_last_frame)
+        link->on_last_frame(link);
+}
+
+void vhost_link_pass(struct link_queue *from, struct link_queue *to)
+{
+    vhost_of(from)->delivering->passes_to = vhost_of(to);
 }
 
 /* Without offloads the header says nothing, and reading it would cost a cache miss. */
@@ -36,10 +88,11 @@ static bool apply_header(const struct vhost_device *device, const struct sg_list
     return virtio_net_header_apply(&header, false, packet);
 }
 
-static struct packet *build_packet(const struct vhost_device *device, const struct sg_list *list,
+static struct packet *build_packet(const struct vhost_link *link, const struct sg_list *list,
                                    struct store *store)
 {
-    struct pool *pool = device->link.pool;
+    const struct vhost_device *device = link->device;
+    struct pool *pool = link->link_queue.pool;
     const size_t header_size = device->header_size;
     if (list->length <= header_size || list->length > header_size + LINK_FRAME_MAX) {
         packet_drop(pool, NULL, list->length <= header_size ? DROP_BAD_FRAME : DROP_TOO_BIG);
@@ -57,28 +110,83 @@ static struct packet *build_packet(const struct vhost_device *device, const stru
     return NULL;
 }
 
-static void receive_one(struct vhost_device *device, struct vhost_queue *queue)
+static void deliver(struct vhost_link *link, struct vhost_rx_frame *frame,
+                    const struct sg_list *list)
+{
+    store_init(&frame->store, STORE_PEER, NULL, 0, release_frame);
+    frame->holder = link;
+    frame->passes_to = NULL;
+    frame->slots = (uint32_t)list->slots;
+    link->frames_borrowed++;
+    link->delivering = frame;
+    rx_budget_charge(&link->link_queue.rx_budget, list->slots);
+
+    struct packet *packet = build_packet(link, list, &frame->store);
+    store_put(&frame->store);
+    if (packet)
+        link_deliver(&link->link_queue, packet);
+}
+
+static void receive_one(struct vhost_link *link, struct vhost_queue *queue)
 {
     struct virtqueue *ring = &queue->ring;
     const uint16_t head = virtqueue_head(ring, ring->next);
     struct sg_list list;
     sg_list_init(&list);
-    device->fault = virtqueue_gather(ring, head, false, &list);
-    if (device->fault)
+    link->fault = virtqueue_gather(ring, head, false, &list);
+    if (link->fault)
         return;
 
     struct vhost_rx_frame *frame = &queue->rx_frames[ring->next & (ring->size - 1)];
-    store_init(&frame->store, STORE_PEER, NULL, 0, release_frame);
     frame->queue = queue;
-    frame->slots = list.slots;
-    device->frames_borrowed++;
-    rx_budget_charge(&device->link.rx_budget, list.slots);
+    frame->head = head;
     virtqueue_use(ring, ring->next++, head, 0);
+    deliver(link, frame, &list);
+}
 
-    struct packet *packet = build_packet(device, &list, &frame->store);
-    store_put(&frame->store);
-    if (packet)
-        link_deliver(&device->link, packet);
+/* The guest may have changed the descriptors, so they are checked again. */
+static void receive_passed_one(struct vhost_link *link, struct vhost_rx_frame *frame)
+{
+    struct sg_list list;
+    sg_list_init(&list);
+    if (link->link_device.up && !link->fault)
+        link->fault = virtqueue_gather(&frame->queue->ring, frame->head, false, &list);
+    if (link->link_device.up && !link->fault) {
+        deliver(link, frame, &list);
+    } else {
+        packet_drop(link->link_queue.pool, NULL, DROP_LINK_DOWN);
+        finish(link, frame);
+    }
+}
+
+static void take_passed(struct vhost_link *link)
+{
+    for (struct vhost_rx_frame *frame = atomic_exchange(&link->passed, NULL), *older; frame;
+         frame = older) {
+        older = frame->next;
+        frame->next = link->arrived;
+        link->arrived = frame;
+    }
+}
+
+unsigned vhost_receive_passed(struct vhost_link *link, unsigned budget)
+{
+    struct link_queue *link_queue = &link->link_queue;
+    struct link_steering *steering = link_queue->steering;
+    unsigned count = 0;
+    if (!link->arrived)
+        take_passed(link);
+    link_queue->steering = NULL;
+    for (; link->arrived && count < budget && !(link_queue->stop_polling && link->link_device.up);
+         count++) {
+        struct vhost_rx_frame *frame = link->arrived;
+        link->arrived = frame->next;
+        receive_passed_one(link, frame);
+    }
+    link_queue->steering = steering;
+    link_queue->has_more |= link->arrived != NULL;
+    vhost_publish_received(link);
+    return count;
 }
 
 /* Moves past their virtio headers, and returns how many of the buffers hold a plain frame. */
@@ -104,51 +212,58 @@ static size_t find_plain_frames(const struct vhost_device *device, struct dma_se
 }
 
 /* Chains are returned in order, so a burst is possible only while no frame is borrowed. */
-static unsigned receive_burst(struct vhost_device *device, struct virtqueue *ring, unsigned budget)
+static unsigned receive_burst(struct vhost_link *link, struct vhost_queue *queue, unsigned budget)
 {
+    struct virtqueue *ring = &queue->ring;
     uint16_t heads[BURST_FRAMES];
     struct dma_segment frames[BURST_FRAMES];
-    if (device->fault || ring->finished != ring->next || !link_takes_bursts(&device->link))
+    if (link->fault || queue->is_shared || ring->finished != ring->next ||
+        !link_takes_bursts(&link->link_queue))
         return 0;
     size_t count = virtqueue_peek(ring, MIN(budget, BURST_FRAMES), false, heads, frames);
-    count = link_deliver_burst(&device->link, frames, find_plain_frames(device, frames, count));
+    count = link_deliver_burst(&link->link_queue, frames,
+                               find_plain_frames(link->device, frames, count));
     for (size_t i = 0; i < count; i++)
         virtqueue_use(ring, (uint16_t)(ring->next + i), heads[i], 0);
     ring->next = (uint16_t)(ring->next + count);
     ring->finished = ring->next;
+    note_finished(link, queue);
     return (unsigned)count;
 }
 
-static unsigned receive_from(struct vhost_device *device, struct vhost_queue *queue,
-                             unsigned budget)
+static unsigned receive_from(struct vhost_link *link, struct vhost_queue *queue, unsigned budget)
 {
     struct virtqueue *ring = &queue->ring;
-    vhost_queue_publish(queue);
     virtqueue_disable_kicks(ring);
-    if (!device->fault && (uint16_t)(ring->seen - ring->next) <= budget)
-        device->fault = virtqueue_refresh(ring);
-    unsigned count = receive_burst(device, ring, budget);
-    for (;
-         count < budget && ring->next != ring->seen && !device->fault && !device->link.stop_polling;
+    if (!link->fault && (uint16_t)(ring->seen - ring->next) <= budget &&
+        !virtqueue_has_seen_all(ring)) {
+        vhost_queue_lock(queue);
+        link->fault = virtqueue_refresh(ring);
+        vhost_queue_unlock(queue);
+    }
+    unsigned count = receive_burst(link, queue, budget);
+    for (; count < budget && ring->next != ring->seen && !link->fault &&
+           !link->link_queue.stop_polling;
          count++) {
         if (count % PREFETCH_BATCH == 0)
             virtqueue_prefetch(ring, MIN(PREFETCH_BATCH, budget - count), false);
-        receive_one(device, queue);
+        receive_one(link, queue);
     }
-    vhost_queue_publish(queue);
-    device->link.has_more |= ring->next != ring->seen;
+    vhost_publish_received(link);
+    link->link_queue.has_more |= ring->next != ring->seen;
     return count;
 }
 
 /* The queues are served round robin, so that a busy one starves no other. */
-unsigned vhost_receive(struct vhost_device *device, unsigned budget)
+unsigned vhost_receive(struct vhost_link *link, unsigned budget)
 {
-    const struct running_queues *running = &device->from_guest;
+    const struct running_queues *running = &link->from_guest;
     unsigned count = 0;
-    device->rotation++;
+    vhost_publish_received(link);
+    link->rotation++;
     for (size_t i = 0; i < running->count; i++) {
-        const size_t place = running->count == 1 ? 0 : (device->rotation + i) % running->count;
-        count += receive_from(device, running->queues[place], budget - count);
+        const size_t place = running->count == 1 ? 0 : (link->rotation + i) % running->count;
+        count += receive_from(link, running->queues[place], budget - count);
     }
     return count;
 }

@@ -16,7 +16,7 @@ struct guest_region {
 struct guest_memory {
     size_t count;
     struct guest_region regions[VHOST_REGIONS_MAX];
-    volatile sig_atomic_t lost; /* it shrank, and zeros stand in its place */
+    atomic_bool lost; /* it shrank, and zeros stand in its place */
     struct guard *guard;
     struct guarded_mapping mappings[VHOST_REGIONS_MAX];
 };

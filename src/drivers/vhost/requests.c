@@ -212,6 +212,9 @@ const char *vhost_handle_request(struct vhost_device *device)
     if (format->target != OF_DEVICE && index >= VHOST_QUEUES_MAX)
         return "the frontend wants more than 16 pairs of queues; give it fewer";
 
+    if (format->target != OF_DEVICE && !device->has_started)
+        device->pair_count = MAX(device->pair_count, (unsigned)index / 2 + 1);
+
     union reply reply = {0};
     const char *fault = format->target == OF_DEVICE
                             ? handle_device_request(device, &reply)

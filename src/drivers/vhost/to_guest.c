@@ -12,9 +12,10 @@ enum fit {
     FIT_NEVER,
 };
 
-static void copy_frame(const struct vhost_device *device, const struct packet *packet,
+static void copy_frame(const struct vhost_link *link, const struct packet *packet,
                        const struct sg_list *list, uint16_t chains)
 {
+    const struct vhost_device *device = link->device;
     struct virtio_net_hdr_mrg_rxbuf header = {virtio_net_header_for(packet), htole16(chains)};
     if (packet->checksum == CHECKSUM_VERIFIED && vhost_has(device, VIRTIO_NET_F_GUEST_CSUM))
         header.hdr.flags = VIRTIO_NET_HDR_F_DATA_VALID;
@@ -25,26 +26,27 @@ static void copy_frame(const struct vhost_device *device, const struct packet *p
         uint8_t *place = dma_cursor_take(&to, device->header_size - done, &size);
         memcpy(place, (const uint8_t *)&header + done, size);
     }
-    dma_copy_to_peer(device->link.pool, &packet->chain, to);
+    dma_copy_to_peer(link->link_queue.pool, &packet->chain, to);
 }
 
 /* Gathers chains for `size` bytes and fills in their used entries, but takes none yet. */
-static enum fit find_room(struct vhost_device *device, struct virtqueue *ring, size_t size,
+static enum fit find_room(struct vhost_link *link, struct virtqueue *ring, size_t size,
                           struct sg_list *list, uint16_t *chains)
 {
     sg_list_init(list);
     for (*chains = 0; *chains == 0 || list->length < size; ++*chains) {
-        if (list->slots >= ring->size || (*chains && !vhost_has(device, VIRTIO_NET_F_MRG_RXBUF)))
+        if (list->slots >= ring->size ||
+            (*chains && !vhost_has(link->device, VIRTIO_NET_F_MRG_RXBUF)))
             return FIT_NEVER;
         const uint16_t position = (uint16_t)(ring->next + *chains);
         if (position == ring->seen)
-            device->fault = virtqueue_refresh(ring);
+            link->fault = virtqueue_refresh(ring);
         if (position == ring->seen)
             return FIT_LATER;
         const uint16_t head = virtqueue_head(ring, position);
         const size_t before = list->length;
-        device->fault = virtqueue_gather(ring, head, true, list);
-        if (device->fault)
+        link->fault = virtqueue_gather(ring, head, true, list);
+        if (link->fault)
             return FIT_LATER;
         virtqueue_use(ring, position, head, MIN(list->length, size) - before);
     }
@@ -52,14 +54,14 @@ static enum fit find_room(struct vhost_device *device, struct virtqueue *ring, s
 }
 
 /* False if the frame has to wait. */
-static bool send_first(struct vhost_device *device, struct virtqueue *ring,
+static bool send_first(struct vhost_link *link, struct virtqueue *ring,
                        struct packet_queue *packets)
 {
-    struct pool *pool = device->link.pool;
+    struct pool *pool = link->link_queue.pool;
     struct sg_list list;
     uint16_t chains;
-    const enum fit fit =
-        find_room(device, ring, device->header_size + packets->head->chain.length, &list, &chains);
+    const enum fit fit = find_room(
+        link, ring, link->device->header_size + packets->head->chain.length, &list, &chains);
     if (fit == FIT_LATER)
         return false;
     struct packet *packet = packet_queue_pop(packets);
@@ -67,39 +69,65 @@ static bool send_first(struct vhost_device *device, struct virtqueue *ring,
         packet_drop(pool, packet, DROP_TOO_BIG);
         return true;
     }
-    copy_frame(device, packet, &list, chains);
+    copy_frame(link, packet, &list, chains);
     ring->next = (uint16_t)(ring->next + chains);
     ring->finished = ring->next;
     packet_free(pool, packet);
     return true;
 }
 
-static struct vhost_queue *choose_queue(const struct vhost_device *device,
-                                        const struct packet *packet)
+static struct vhost_queue *choose_queue(const struct vhost_link *link, const struct packet *packet)
 {
-    const struct running_queues *running = &device->to_guest;
+    const struct running_queues *running = &link->to_guest;
     return running
         ->queues[running->count == 1 ? 0 : frame_select_queue(&packet->chain, running->count)];
 }
 
-void vhost_transmit(struct link_queue *link, struct packet_queue *packets)
+/* Kicks stay on in a shared queue, since another link may be waiting for one. */
+void vhost_transmit(struct link_queue *link_queue, struct packet_queue *packets)
 {
-    struct vhost_device *device = vhost_of(link);
-    device->starved = NULL;
-    for (size_t count = 0; packets->head && !device->fault; count++) {
-        struct vhost_queue *queue = choose_queue(device, packets->head);
+    struct vhost_link *link = vhost_of(link_queue);
+    link->starved = NULL;
+    for (size_t count = 0; packets->head && !link->fault && !link->starved; count++) {
+        struct vhost_queue *queue = choose_queue(link, packets->head);
         struct virtqueue *ring = &queue->ring;
-        virtqueue_disable_kicks(ring);
-        if (count % PREFETCH_BATCH == 0) {
+        const bool starts_batch = count % PREFETCH_BATCH == 0;
+        if (starts_batch)
             vhost_queue_publish(queue);
+        vhost_queue_lock(queue);
+        if (!queue->is_shared)
+            virtqueue_disable_kicks(ring);
+        if (starts_batch)
             virtqueue_prefetch(ring, MIN(PREFETCH_BATCH, packets->count), true);
+        if (!send_first(link, ring, packets)) {
+            link->starved = queue;
+            link->starved_at = ring->seen;
         }
-        if (!send_first(device, ring, packets)) {
-            device->starved = queue;
-            break;
-        }
+        vhost_queue_unlock(queue);
     }
-    vhost_publish_all(&device->to_guest);
+    for (size_t i = 0; i < link->to_guest.count; i++)
+        vhost_queue_publish(link->to_guest.queues[i]);
+}
+
+bool vhost_check_starved(struct vhost_link *link)
+{
+    struct vhost_queue *queue = link->starved;
+    vhost_queue_lock(queue);
+    link->fault = virtqueue_refresh(&queue->ring);
+    if (queue->ring.seen != link->starved_at)
+        link->starved = NULL;
+    vhost_queue_unlock(queue);
+    return !link->starved;
+}
+
+bool vhost_await_buffers(struct vhost_link *link)
+{
+    struct vhost_queue *queue = link->starved;
+    vhost_queue_lock(queue);
+    const bool may_sleep =
+        queue->ring.seen == link->starved_at && virtqueue_enable_kicks(&queue->ring);
+    vhost_queue_unlock(queue);
+    return may_sleep;
 }
 
 /* A buffer usually still has this header. Not writing it keeps that line in both caches. */
@@ -111,18 +139,18 @@ static inline void write_plain_header(uint8_t *place, size_t size)
 }
 
 /* Choosing among several queues needs a frame's bytes, which a burst has only later. */
-size_t vhost_reserve_burst(struct link_queue *link, struct dma_segment *frames, size_t count)
+size_t vhost_reserve_burst(struct link_queue *link_queue, struct dma_segment *frames, size_t count)
 {
-    struct vhost_device *device = vhost_of(link);
-    if (device->to_guest.count != 1 || device->fault)
+    struct vhost_link *link = vhost_of(link_queue);
+    if (link->to_guest.count != 1 || link->to_guest.queues[0]->is_shared || link->fault)
         return 0;
-    struct virtqueue *ring = &device->to_guest.queues[0]->ring;
-    const size_t skipped = device->header_size;
+    struct virtqueue *ring = &link->to_guest.queues[0]->ring;
+    const size_t skipped = link->device->header_size;
     uint16_t heads[BURST_FRAMES];
     struct dma_segment buffers[BURST_FRAMES];
     virtqueue_disable_kicks(ring);
     if ((uint16_t)(ring->seen - ring->next) < count)
-        device->fault = virtqueue_refresh(ring);
+        link->fault = virtqueue_refresh(ring);
     count = virtqueue_peek(ring, MIN(count, BURST_FRAMES), true, heads, buffers);
     size_t reserved = 0;
     for (; reserved < count && skipped + frames[reserved].length <= buffers[reserved].length;

@@ -184,8 +184,7 @@ bool virtqueue_enable_kicks(struct virtqueue *queue)
         atomic_store_explicit(&queue->used->flags, 0, memory_order_relaxed);
     queue->wants_kick = true;
     atomic_thread_fence(memory_order_seq_cst);
-    return le16toh(atomic_load_explicit(&queue->available->index, memory_order_relaxed)) ==
-           queue->seen;
+    return virtqueue_has_seen_all(queue);
 }
 
 /* With an event index, kicks stop by themselves once the guest has passed it. */

@@ -83,6 +83,12 @@ static inline const char *virtqueue_refresh(struct virtqueue *queue)
     return NULL;
 }
 
+static inline bool virtqueue_has_seen_all(const struct virtqueue *queue)
+{
+    return le16toh(atomic_load_explicit(&queue->available->index, memory_order_relaxed)) ==
+           queue->seen;
+}
+
 /* How many chains wait to be taken, according to the guest's unchecked index. */
 static inline uint32_t virtqueue_count_offered(const struct virtqueue *queue)
 {

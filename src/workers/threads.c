@@ -33,6 +33,7 @@ static void acquire(struct loop_lock *lock)
         }
         spin_pause();
     }
+    threads->loop->now = sheaf_now(); /* it stands still while the main thread sleeps */
 }
 
 /* The holder may have armed a timer or deferred work. */

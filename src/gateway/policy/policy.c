@@ -53,7 +53,8 @@ static void forget(struct expiry_list *list, struct expiry_entry *entry)
 
 static void use(struct dns_answers *answers, struct answer_record *record)
 {
-    expiry_list_touch(&answers->records, &record->expiry, EVICTION_SHORT_LIVED, sheaf_now());
+    expiry_list_touch(&answers->records, &record->expiry, EVICTION_SHORT_LIVED,
+                      loop_now(answers->gateway->loop));
 }
 
 static struct answer_record *find_or_add(struct dns_answers *answers,
@@ -65,7 +66,7 @@ static struct answer_record *find_or_add(struct dns_answers *answers,
         if (record->port_digest == port_digest && ip_equal(&record->address, address))
             return record;
     }
-    expiry_list_make_room(&answers->records, sheaf_now());
+    expiry_list_make_room(&answers->records, loop_now(answers->gateway->loop));
     struct answer_record *made = memory_allocate(&answers->gateway->memory, sizeof *made);
     if (made) {
         made->address = *address;
@@ -103,7 +104,7 @@ static struct name *dns_answers_find(struct dns_answers *answers, const struct f
     *is_covered = false;
     if (!answers->table.count)
         return NULL;
-    expiry_list_expire(&answers->records, sheaf_now());
+    expiry_list_expire(&answers->records, loop_now(answers->gateway->loop));
     TABLE_EACH_MATCH (node, &answers->table, gateway_hash_ip(answers->gateway, address)) {
         struct answer_record *record = CONTAINER_OF(node, struct answer_record, node);
         if (!ip_equal(&record->address, &address))

@@ -42,8 +42,8 @@ A busy loop polls its stacks continuously. It polls descriptors every 64
 microseconds, or at once if one of the caller's was just ready.
 
 When it runs out of work while a ring or vhost link is up, it busy-polls (spins)
-for up to 50 microseconds, to keep latency low. Each spin that finds nothing
-doubles the number of waits that do not spin, down to one spin in 512 waits.
+for 6 microseconds, or for 50 after it has sent data, to keep latency low. Spins
+that find nothing make it spin less often, down to once in 512 waits.
 Then it sleeps, on a timer that the thread's timer slack does not delay. With a
 deadline of 0 it never spins.
 

@@ -9,8 +9,8 @@
  * core. An end that has just sent data may spin for longer, until a sleeping peer can wake and
  * answer. A miss then costs many sleeps, and it takes as many hits to make up for it.
  *
- * There is no sched_yield(). Beside a busy third program it gives away a whole time slice, which
- * no wake-up cuts short, whereas a loop that sleeps is woken at once.
+ * It never calls sched_yield(). Beside a busy third program that gives away a whole time slice,
+ * which no wake-up cuts short, whereas a loop that sleeps is woken at once.
  */
 #ifndef EVENT_BUSY_POLL_H
 #define EVENT_BUSY_POLL_H

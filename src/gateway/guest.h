@@ -83,18 +83,37 @@ static inline bool guest_run_next(const struct guest *guest, struct list *queue)
 /* Visits each queue of each guest, starting with NULL. Returns NULL after the last. */
 struct guest *guests_next(const struct gateway *gateway, const struct guest *guest);
 
+/* Creates the stack, for a free number. The caller opens a link on it, and starts the guest. */
+struct guest *guest_new(struct gateway *gateway, const char *label, unsigned number,
+                        unsigned queue_count, struct sheaf_error *error);
+
 /* Gives the link the network's addresses and serves it. After a failure, free the guest. */
 int guest_start(struct guest *guest, struct sheaf_link *link, struct sheaf_error *error);
-
-/* The most stacks that one guest should have just now. The gateway must have workers. */
-unsigned queues_worth_having(const struct gateway *gateway);
 
 /* Creates a stack for the next queue, or returns NULL. The caller opens a link and starts it. */
 struct guest *guest_append_queue(struct guest *last, struct sheaf_error *error);
 void guest_free_further_queues(struct guest *first);
 
+/* Resets its flows and frees its stacks. A timer or deferred work may call it, but no handler. */
+void guest_free(struct guest *guest);
+
+/* Both tell the settings' `report_link_error`. */
+void guest_report_down(struct guest *guest, const char *reason);
+void gateway_report_link(const struct gateway *gateway, const char *what, const char *cause,
+                         bool recurs);
+
+/* ---- guest_links.c ---- */
+
+/* The most stacks that one guest should have just now. The gateway must have workers. */
+unsigned queues_worth_having(const struct gateway *gateway);
+
 /* Closes what gateway_add_link() has opened, and frees the guests. */
 void guests_close(struct gateway *gateway);
+
+/* ---- link_addresses.c ---- */
+
+/* They last as long as the guest's stack. */
+int link_addresses_add(struct guest *guest);
 
 /* Adds the addresses of a family that the network has just gained. */
 int link_addresses_add_family(const struct guest *guest, enum family family);

@@ -1,9 +1,11 @@
 """One guest on a vhost link with several pairs of queues, and a stack for each."""
 
+import os
 import signal
 
 import pytest
 from crowds import UDP, cross
+from frontend import SET_VRING_KICK
 from gateways import GUEST, GUEST6, hold
 from harness import MIB, PORT, line
 from lab import inner_pid, wait_until
@@ -71,6 +73,40 @@ def test_connections_cross_on_every_queue(site, crowd, pairs, options, stacks):
     assert sum(queue.taken > 0 for queue in card.receiving) >= stacks
 
 
+class CardThatFindsFewDescriptors(Card):
+    """While it starts its first queue, the gateway can open only `spare` of them."""
+
+    def __init__(self, site, pid, spare):
+        self._user, self._pid, self._spare = site.user, pid, spare
+        super().__init__(site, 3, 16)
+
+    def _limit_files(self, limit):
+        command = ["prlimit", f"--pid={inner_pid(self._pid)}", f"--nofile={limit}:"]
+        self._user.run(command)
+
+    def resume(self):
+        self._wait_for_gateway()
+        used = {int(name) for name in os.listdir(f"/proc/{self._pid}/fd")}
+        free = [number for number in range(1000) if number not in used]
+        self._limit_files(free[self._spare])
+        self._request(SET_VRING_KICK, "Q", 0, descriptors=[self.queues[0].kick])
+        self._wait_for_gateway()
+        self._limit_files(1000)
+        super().resume()
+
+
+@pytest.mark.parametrize("spare", [1, 2, 3])  # each fails at another stack
+def test_the_queues_share_one_stack_if_another_cannot_be_added(site, crowd, spare):
+    start(site, crowd)
+    pid = crowd.gateway.process.pid
+    card = crowd.enter_context(CardThatFindsFewDescriptors(site, pid, spare))
+    for client, server in connect_each_port(site, crowd, site.tap_guest(0)):
+        cross(client, server, 1000)
+    assert link_names(site, crowd) == ["vhost:vm"]
+    assert all(queue.taken for queue in card.sending)
+    crowd.stderr = line("share one stack: .*Too many open files") + crowd.stderr
+
+
 def test_transfers_outlast_pauses_and_fewer_queues(site, crowd):
     start(site, crowd)
     card, guest = plug(site, crowd, 3)
@@ -129,6 +165,16 @@ def test_a_protocol_error_on_one_queue_ends_the_flows_of_all(site, crowd):
     card.offer_outside_memory(2)
     assert all(receive_until_reset(server) == b"" for _, server in pairs)
     crowd.stderr = line("link vhost:vm is down: .*a buffer outside its memory")
+
+
+def test_memory_that_shrinks_ends_the_flows_of_all_queues(site, crowd):
+    start(site, crowd)
+    card, guest = plug(site, crowd, 3)
+    pairs = connect_each_port(site, crowd, guest)
+    card.shrink_memory()
+    assert all(receive_until_reset(server) == b"" for _, server in pairs)
+    wait_until(lambda: link_names(site, crowd) == ["vhost:vm"], "one stack")
+    crowd.stderr = line("link vhost:vm is down: the guest's memory shrank")
 
 
 def test_stopping_resets_the_connections_of_every_queue(site, crowd):

@@ -178,6 +178,13 @@ class Card:
         with self._lock:
             queue.offer(len(self._memory), 100)
 
+    def shrink_memory(self):
+        """Takes all of it away. The card then moves no more frames."""
+        self._stop_moving()
+        os.ftruncate(self._file, 0)
+        for queue in self.sending:
+            os.eventfd_write(queue.kick, 1)
+
     def _send(self):
         while self._free:
             address = self._free[-1]
@@ -211,15 +218,19 @@ class Card:
                 self._receive()
             self._send()
 
+    def _stop_moving(self):
+        if not self._is_ending:
+            self._is_ending = True
+            os.eventfd_write(self._call, 1)
+            self._ended()
+
     def __enter__(self):
         return self
 
     def __exit__(self, *_):
-        if self._is_ending:
+        if self.connection.fileno() < 0:
             return
-        self._is_ending = True
-        os.eventfd_write(self._call, 1)
-        self._ended()
+        self._stop_moving()
         self.connection.close()
         for held in (self._tap, self._call, self._file, *(q.kick for q in self.queues)):
             os.close(held)

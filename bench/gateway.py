@@ -1,9 +1,9 @@
 """Benchmarks of `sheaf run`'s TCP, start and memory, beside pasta and slirp4netns."""
 
-import os
 import re
 import socket
-from contextlib import ExitStack
+from collections.abc import Iterator
+from contextlib import ExitStack, suppress
 from functools import partial
 from pathlib import Path
 
@@ -116,13 +116,20 @@ def _time_starts(network: str, trial: Trial) -> Figures:
     return {"start": times[len(times) // 2] / 1e6, "cpu": meter.load()}
 
 
+def _rollups(guest: Guest) -> Iterator[str]:
+    """A process that only helped with the start may have ended meanwhile."""
+    for pid in guest.pids:
+        with suppress(FileNotFoundError, ProcessLookupError):
+            yield Path(f"/proc/{pid}/smaps_rollup").read_text()
+
+
 def _memory_of(guest: Guest) -> int:
-    rollups = (Path(f"/proc/{pid}/smaps_rollup").read_text() for pid in guest.pids)
-    return 1024 * sum(map(int, re.findall(r"\nPss:\s*(\d+)", "".join(rollups))))
+    return 1024 * sum(map(int, re.findall(r"\nPss:\s*(\d+)", "".join(_rollups(guest)))))
 
 
 def _descriptors_of(guest: Guest) -> int:
-    return sum(len(os.listdir(f"/proc/{pid}/fd")) for pid in guest.pids)
+    folders = (Path(f"/proc/{pid}/fd") for pid in guest.pids)
+    return sum(len(list(folder.glob("*"))) for folder in folders)
 
 
 def _open_crowd(guest: Guest, sockets: ExitStack) -> int:

@@ -112,7 +112,7 @@ def _placement() -> Benchmark:
         "it on the ring, and the kernel on TAP, so the receiver's load cannot fall "
         "below a copy's, and the size of the buffers hardly matters. On the ring the "
         "copy is about a third of the total. Another third is the sender's timer, "
-        "which is slow in a virtual machine, so the bare pipe itself takes more than a "
+        "which is slow in a virtual machine, so the bare pipe itself takes about a "
         "quarter of Linux's CPU. Sheaf adds the wake-up that completes the write, and "
         "about 4 µs of protocol for each MiB. Every peer is cheapest on one core, "
         "where its wake-ups cross no cores. A plain receive also copies only once "

@@ -53,7 +53,7 @@ class _Row:
 
 
 def _survey(
-    name: str, title: str, method: str, column: Column, *rows: _Row
+    name: str, title: str, method: str, remarks: str, column: Column, *rows: _Row
 ) -> Benchmark:
     peers: list[Peer] = []
     targets = []
@@ -76,6 +76,7 @@ def _survey(
         needs_tap=True,
         topic=Topic.SURVEY,
         plots=[],
+        remarks=remarks,
     )
 
 
@@ -296,6 +297,8 @@ BENCHMARKS = [
         "`sheaf perf` with the given options, against another on a ring or stream link "
         "and against iperf3 on TAP and TUN. The peer is iperf3 at both ends of a veth "
         "pair. TCP uses CUBIC, nothing is pinned, and the MTU is each link's default.",
+        "A stream link and a shared socket each pass through a Unix socket, and so "
+        "pay the kernel's two copies beside Sheaf's own work.",
         _RATE,
         _link("ring", 6),
         _link("ring", 4, "-l 1K"),
@@ -318,6 +321,8 @@ BENCHMARKS = [
         "Each subcommand",
         "From start to exit, as an ordinary user. `sheaf nc` uses a ring link, and "
         "socat the loopback device with 1 MiB blocks. pasta has no rules.",
+        "Rules have to be parsed, and a preload library has to be loaded into each "
+        "process, so those rows show a cost that their peers do not have.",
         _TIME,
         *_COMMANDS,
     ),

@@ -313,9 +313,9 @@ _METHOD = (
     "cores, the size of writes, buffers, Linux's congestion control), each combination "
     "first runs for a second and the best one is used. The tools then take turns for "
     "up to five rounds, in alternating order, and each ratio is taken within a round. "
-    "Rates are counted by the receiver, and CPU comes from `/proc/stat`. The host moves "
-    "this machine's two CPUs between runs. While they share no cache, figures for "
-    "shared memory between two cores are 2 to 4 times worse."
+    "Rates are counted by the receiver, and CPU comes from `/proc/stat`. The host "
+    "moves this machine's two CPUs between runs. While they share no cache, figures "
+    "for shared memory between two cores are 2 to 4 times worse."
 )
 _RUNNING = (
     "`make bench` runs all the benchmarks, in about 45 minutes, and rewrites this "
